@@ -1,0 +1,39 @@
+"""Generalised zero-shot learning. The verbs of the `zoo` command, for Python.
+
+Each loads on first use, so importing this package does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from zoo_core.experiments.datasets import add_data as add_data
+    from zoo_core.experiments.datasets import check_data as check_data
+    from zoo_core.experiments.datasets import fetch_data as fetch_data
+    from zoo_core.experiments.info import info as info
+    from zoo_core.experiments.result import Result as Result
+    from zoo_core.experiments.run import run as run
+    from zoo_core.experiments.saved import evaluate as evaluate
+    from zoo_core.experiments.saved import load as load
+    from zoo_core.interfaces.errors import ZooError as ZooError
+    from zoo_core.registry.listing import listing as listing
+
+_HOMES = {
+    "Result": "experiments.result",
+    "ZooError": "interfaces.errors",
+    "add_data": "experiments.datasets",
+    "check_data": "experiments.datasets",
+    "evaluate": "experiments.saved",
+    "fetch_data": "experiments.datasets",
+    "info": "experiments.info",
+    "listing": "registry.listing",
+    "load": "experiments.saved",
+    "run": "experiments.run",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'zoo_core' has no attribute '{name}'")
+    return getattr(import_module(f"zoo_core.{_HOMES[name]}"), name)

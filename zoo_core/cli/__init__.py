@@ -1,0 +1,40 @@
+"""The `zoo` command. Each command imports what it needs when it runs, so that `zoo --help` is instant."""
+
+from typing import Any
+
+import click
+
+from zoo_core.cli.browse import info, list_
+from zoo_core.cli.data import data
+from zoo_core.cli.runs import eval_, run
+from zoo_core.interfaces.errors import ZooError
+
+
+class Zoo(click.Group):
+    """Turns a user's mistake into one message and a non-zero exit."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ZooError as error:
+            raise click.ClickException(str(error)) from error
+        except OSError as error:
+            if isinstance(error, BrokenPipeError) or not error.strerror:
+                raise
+            where = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(
+                f"{where}{error.strerror}. Check the path, its rights and the free space."
+            ) from error
+
+
+@click.group(
+    cls=Zoo,
+    commands=[list_, info, run, eval_, data],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="gzsl-zoo")
+def main() -> None:
+    """Generalised zero-shot learning: swappable parts, one fair protocol, one runner.
+
+    Start with: zoo run cegzsl --dataset shapes
+    """

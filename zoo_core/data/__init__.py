@@ -1,0 +1,1 @@
+"""Data sets: reading them, fetching them, and splitting them for validation."""

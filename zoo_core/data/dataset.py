@@ -1,0 +1,89 @@
+"""A data set, and what must be true of every one."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from zoo_core.interfaces.errors import some
+
+SPLITS = ("trainval", "test_seen", "test_unseen")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Rows, classes and splits. Labels and row numbers count from 0.
+
+    The seen classes are those with training rows, so no test label has a say in which they are.
+    """
+
+    name: str
+    location: str
+    features: np.ndarray
+    labels: np.ndarray
+    class_vectors: np.ndarray
+    class_names: list[str]
+    trainval: np.ndarray
+    test_seen: np.ndarray
+    test_unseen: np.ndarray
+    validation_classes: np.ndarray | None = None
+    semantics: str = "att"
+    version: str = "local"
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        return np.unique(self.labels[self.trainval])
+
+    @cached_property
+    def unseen(self) -> np.ndarray:
+        return np.setdiff1d(np.arange(len(self.class_vectors)), self.seen)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {key: len(getattr(self, key)) for key in ("seen", "unseen", *SPLITS)}
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        """Hashes of the content, whatever file it came from, so that runs can tell what they share."""
+        return {
+            "features": fingerprint(self.features, self.labels),
+            "class_vectors": fingerprint(self.class_vectors),
+            "split": fingerprint(self.trainval, self.test_seen, self.test_unseen, self.validation_classes),
+        }
+
+    def problems(self) -> list[str]:
+        """What would spoil a result. Rows are numbered from 1 here, as in the files."""
+        found = []
+        for what, values in (("features", self.features), ("class vectors", self.class_vectors)):
+            if len(bad := np.flatnonzero(~np.isfinite(values).all(1))):
+                found.append(f"The {what} hold NaN or infinity, in number {some(list(bad + 1))}.")
+        for place, first in enumerate(SPLITS):
+            rows = getattr(self, first)
+            if len(np.unique(rows)) < len(rows):
+                found.append(f"The {first} split lists some rows twice.")
+            for second in SPLITS[place + 1 :]:
+                if len(both := np.intersect1d(rows, getattr(self, second))):
+                    found.append(f"The {first} and {second} splits share rows {some(list(both + 1))}.")
+        if len(leaked := np.intersect1d(self.labels[self.test_unseen], self.seen)):
+            found.append(f"Classes in test_unseen also have training rows: {self._names(leaked)}.")
+        if len(untaught := np.setdiff1d(self.labels[self.test_seen], self.seen)):
+            found.append(f"Classes in test_seen have no training rows: {self._names(untaught)}.")
+        if len(self.seen) < 2:
+            found.append(f"Training needs rows of two classes or more, and has {len(self.seen)}.")
+        if not len(self.unseen):
+            found.append("Every class has training rows, so none is unseen.")
+        return found
+
+    def _names(self, classes: np.ndarray) -> str:
+        return some([self.class_names[each] for each in classes])
+
+
+def fingerprint(*arrays: np.ndarray | None) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        if array is not None:
+            digest.update(f"{array.dtype}{array.shape}".encode())
+            digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:16]

@@ -1,0 +1,59 @@
+"""Reads MATLAB files, version 5 and version 7.3, to the same arrays."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.io import loadmat
+from scipy.io.matlab import matfile_version
+from scipy.sparse import issparse
+
+from zoo_core.interfaces.errors import ZooError
+
+
+def read_mat(path: Path, names: Collection[str]) -> dict[str, Any]:
+    """Those of the named variables that the file has: numbers as arrays, text as lists of strings."""
+    with path.open("rb") as file:
+        start = file.read(200).lstrip().lower()
+    if start.startswith(b"version https://git-lfs"):
+        raise ZooError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull` where it came from.")
+    if start.startswith(b"<"):
+        raise ZooError(f"{path} is a web page, not a MATLAB file. Download the raw file again.")
+    try:
+        if matfile_version(path)[0] == 2:
+            return _read_hdf5(path, names)
+        content = loadmat(path, variable_names=list(names))
+        return {name: _plain(content[name]) for name in names if name in content}
+    except Exception as error:  # what scipy and h5py raise depends on where the damage lies
+        raise ZooError(
+            f"{path} is cut short, damaged or not a MATLAB file ({error}). Download or copy it again."
+        ) from error
+
+
+def _plain(value: Any) -> Any:
+    if issparse(value):
+        return value.toarray()
+    if value.dtype.kind in "OU":
+        return ["".join(np.ravel(cell).astype(str)).strip() for cell in value.ravel()]
+    return value
+
+
+def _read_hdf5(path: Path, names: Collection[str]) -> dict[str, Any]:
+    import h5py
+
+    def text(codes: np.ndarray) -> str:
+        return codes.astype("<u2").tobytes().decode("utf-16-le").strip()
+
+    content: dict[str, Any] = {}
+    with h5py.File(path, "r") as file:
+        for name in names:
+            if name not in file:
+                continue
+            value = file[name][()].T  # MATLAB stores columns first
+            if value.dtype.kind == "O":
+                value = [text(file[cell][()]) for cell in value.ravel()]
+            elif file[name].attrs.get("MATLAB_class") == b"char":
+                value = [text(row) for row in value]
+            content[name] = value
+    return content

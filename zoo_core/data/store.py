@@ -1,0 +1,48 @@
+"""The folder where named data sets are kept."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from zoo_core.interfaces.errors import ZooError, suggest
+from zoo_core.interfaces.files import cache_dir
+from zoo_core.registry.catalogue import DatasetEntry
+
+FEATURES = "res101.mat"
+
+
+def default_root() -> Path:
+    if chosen := os.environ.get("ZOO_DATA_DIR"):
+        return Path(chosen)
+    return cache_dir() / "data"
+
+
+class Store:
+    """One named data set in a data folder, which may be an unpacked xlsa17.zip."""
+
+    def __init__(self, entry: DatasetEntry, root: str | Path | None = None) -> None:
+        self.entry = entry
+        self.root = (Path(root) if root else default_root()).expanduser()
+        self._flag = f" --data-dir {root}" if root else ""
+        places = [
+            self.root / inside / entry.name for inside in ("", "data", "xlsa17/data", "cvpr18xian/data")
+        ]
+        self.folder = next((place for place in places if place.is_dir()), places[0])
+
+    def missing(self, files: Collection[str] | None = None) -> list[str]:
+        return [file for file in files or self.entry.files if not (self.folder / file).is_file()]
+
+    def files_for(self, semantics: str | None) -> list[str]:
+        """The feature file and the split file. The folder may hold kinds that the catalogue does not."""
+        wanted = f"{semantics or 'att'}_splits.mat"
+        known = {name.lower(): name for name in [*self.entry.files, *self._present()]}
+        if wanted.lower() not in known:
+            kinds = [name.removesuffix("_splits.mat") for name in known.values() if name != FEATURES]
+            raise ZooError(f"{self.entry.name} has no '{semantics}' class vectors. {suggest(wanted, kinds)}")
+        return [FEATURES, known[wanted.lower()]]
+
+    def _present(self) -> list[str]:
+        return [path.name for path in self.folder.glob("*_splits.mat")]
+
+    def add_command(self, download: str) -> str:
+        return f"zoo data add {self.entry.name} PATH/TO/{download}{self._flag}"

@@ -1,0 +1,1 @@
+"""Metrics, calibration and the rules that choose an epoch."""

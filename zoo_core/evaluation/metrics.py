@@ -1,0 +1,100 @@
+"""Per-class accuracies, calibrated stacking and AUSUC (Xian et al., 2018; Chao et al., 2016).
+
+Classes are numbered with the seen ones first. Scores are in per cent, and None where no row measures them.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """All that the metrics need of a score matrix: for each row, its best class of either kind."""
+
+    best_seen: np.ndarray
+    best_unseen: np.ndarray
+    gap: np.ndarray  # the best seen score less the best unseen one
+    zsl: np.ndarray  # the choice among unseen classes alone
+
+    @classmethod
+    def of(cls, chunks: Iterable[tuple[Tensor, Tensor]], seen: int) -> "Verdicts":
+        """From chunks of scores over all classes and over the unseen ones alone."""
+        columns = [[np.zeros(0, dtype=kind)] for kind in (np.int64, np.int64, np.float64, np.int64)]
+        for scores, unseen_only in chunks:
+            old, new = scores[:, :seen].max(1), scores[:, seen:].max(1)
+            gap = old.values.cpu().double() - new.values.cpu().double()
+            found = (old.indices, new.indices + seen, gap, unseen_only.argmax(1) + seen)
+            for column, values in zip(columns, found, strict=True):
+                column.append(values.cpu().numpy())
+        return cls(*(np.concatenate(column) for column in columns))
+
+    def predictions(self, calibration: float) -> np.ndarray:
+        """The best class once `calibration` has been taken off every seen class's score."""
+        return np.where(self.gap >= calibration, self.best_seen, self.best_unseen)
+
+
+@dataclass(frozen=True)
+class Accuracies:
+    unseen: float | None
+    seen: float | None
+    harmonic: float | None
+
+
+@dataclass(frozen=True)
+class Metrics(Accuracies):
+    zsl: float | None
+    ausuc: float | None
+    uncalibrated: Accuracies
+
+
+def harmonic(unseen: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    return 2 * unseen * seen / np.maximum(unseen + seen, 1e-300)
+
+
+class Marking:
+    """Verdicts beside the true labels."""
+
+    def __init__(self, verdicts: Verdicts, labels: np.ndarray, seen: int) -> None:
+        self.verdicts, self.labels = verdicts, labels
+        classes, place, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        self._is_seen = labels < seen
+        group = np.where(self._is_seen, (classes < seen).sum(), (classes >= seen).sum())
+        self._worth = 100 / (counts[place] * group)  # what a row adds to its group's per-class mean
+
+    def _accuracy(self, predictions: np.ndarray, rows: np.ndarray) -> float | None:
+        return float(self._worth[rows & (predictions == self.labels)].sum()) if rows.any() else None
+
+    def accuracies(self, calibration: float) -> Accuracies:
+        predictions = self.verdicts.predictions(calibration)
+        unseen, seen = self._accuracy(predictions, ~self._is_seen), self._accuracy(predictions, self._is_seen)
+        both = None if unseen is None or seen is None else float(harmonic(np.array(unseen), np.array(seen)))
+        return Accuracies(unseen, seen, both)
+
+    def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Every distinct outcome as the calibration rises: a calibration that gives it, its U and its S."""
+        gaps, place = np.unique(self.verdicts.gap, return_inverse=True)  # tied rows change sides together
+        gained = np.bincount(place, self._worth * (self.verdicts.best_unseen == self.labels))
+        lost = np.bincount(place, self._worth * (self.verdicts.best_seen == self.labels))
+        between = np.concatenate([gaps[:1] - 1, (gaps[:-1] + gaps[1:]) / 2, gaps[-1:] + 1])
+        return between, np.append(0, gained.cumsum()), np.append(lost[::-1].cumsum()[::-1], 0)
+
+    def best_calibration(self) -> float:
+        """The one with the highest H; of equals, the smallest correction."""
+        calibrations, unseen, seen = self.curve()
+        scores = harmonic(unseen, seen)
+        if not scores.max():
+            return 0.0
+        best = calibrations[scores >= scores.max() - 1e-9]
+        return float(best[np.abs(best).argmin()])
+
+    def metrics(self, calibration: float) -> Metrics:
+        chosen = self.accuracies(calibration)
+        ausuc = None
+        if chosen.harmonic is not None:
+            _, unseen, seen = self.curve()
+            ausuc = float(np.trapezoid(seen, unseen) / 100)
+        zsl = self._accuracy(self.verdicts.zsl, ~self._is_seen)
+        return Metrics(chosen.unseen, chosen.seen, chosen.harmonic, zsl, ausuc, self.accuracies(0.0))

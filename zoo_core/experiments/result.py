@@ -1,0 +1,62 @@
+"""What a run reports. `result.json` and `zoo run --json` hold the same."""
+
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import BaseModel
+
+from zoo_core.evaluation.metrics import Accuracies, Metrics
+
+FORMAT = 1
+
+
+class Scores(BaseModel):
+    """Per-class accuracies in per cent. A score that no row measures is None."""
+
+    unseen: float | None
+    seen: float | None
+    harmonic: float | None
+    zsl: float | None
+    ausuc: float | None
+    uncalibrated: Accuracies
+
+
+class Validated(Scores):
+    """A candidate epoch's scores in the validation pass, at its best calibration."""
+
+    epoch: int
+    calibration: float
+
+
+class DataFacts(BaseModel):
+    name: str
+    location: str
+    semantics: str
+    version: str
+    counts: dict[str, int]
+    fingerprints: dict[str, str]
+
+
+class Result(Scores):
+    """Test scores, and all that it takes to tell how they came about."""
+
+    format: int = FORMAT
+    method: str
+    preset: str
+    changes: list[str]
+    selection: str
+    oracle: bool
+    epoch: int
+    calibration: float
+    seed: int
+    seconds: float
+    run: str
+    data: DataFacts
+    hardware: dict[str, Any]
+    versions: dict[str, str]
+    validation: list[Validated]
+    notes: list[str]
+
+
+def fields_of(metrics: Metrics) -> dict[str, Any]:
+    return asdict(metrics) | {"uncalibrated": metrics.uncalibrated}

@@ -1,0 +1,37 @@
+"""Layers that the parts of several plugins are made of."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def normal_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
+    """A linear layer started as the feature-generating papers do: N(0, 0.02^2), zero bias."""
+    layer = nn.Linear(inputs, outputs, bias=bias)
+    nn.init.normal_(layer.weight, std=0.02)
+    if bias:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def per_row(table: Tensor, labels: Tensor) -> Tensor:
+    """`table[labels]`, with a backward pass that is quick and repeats exactly on a CPU."""
+    return F.embedding(labels, table)
+
+
+def product_dtype(like: Tensor) -> torch.dtype:
+    """The type in which matrix products run just now. Hand-written gradients must follow autocast."""
+    device = like.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else like.dtype
+
+
+def wide(values: Tensor) -> Tensor:
+    """At least float32, as sums and exponentials need."""
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
+def class_side(layer: nn.Module, class_vectors: Tensor, labels: Tensor) -> Tensor:
+    """`layer(class_vectors[labels])`, computed once per class when there are fewer classes than rows."""
+    if len(class_vectors) > len(labels):
+        return layer(class_vectors[labels])
+    return per_row(layer(class_vectors), labels)

@@ -1,0 +1,99 @@
+"""What every part has in common, and how it reaches the others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
+
+from pydantic import BaseModel, ConfigDict
+from torch import nn
+
+if TYPE_CHECKING:
+    from zoo_core.interfaces.batch import Batch
+    from zoo_core.interfaces.roles import Comparator, Critic, Embedder, Generator
+
+
+class Settings(BaseModel):
+    """The base of every `Options` class. An unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Sizes read from the data, after scaling. Classes are numbered with the seen ones first."""
+
+    features: int
+    attributes: int
+    seen: int
+    classes: int
+
+
+class Part(nn.Module):
+    """A module that a recipe names, built from its options and the parts around it."""
+
+    class Options(Settings):
+        pass
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__()
+        self.options = options
+        self.parts = parts
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        """What the recipe must hold: a slot ("generator") or one of its offers ("embedder.projection")."""
+        return []
+
+    @classmethod
+    def offers(cls, options: Any) -> list[str]:
+        """What other parts can ask of this one, beyond its role."""
+        return []
+
+    def begin_stage(self) -> None:
+        """Called as each stage that trains this part starts."""
+
+    def after_update(self, batch: Batch) -> None:
+        """Change state that is not a weight, such as a queue. Called after each step that trains it."""
+
+
+class Parts:
+    """A model's parts by slot, each built on first use.
+
+    This is not a module, so a part that holds it owns none of the others' weights.
+    """
+
+    def __init__(self, sizes: Sizes, slots: Collection[str], build: Callable[[str], Part]) -> None:
+        self.sizes = sizes
+        self._slots = slots
+        self._build = build
+
+    def __contains__(self, slot: str) -> bool:
+        return slot in self._slots
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._slots)
+
+    def __getitem__(self, slot: str) -> Part:
+        return self._build(slot)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Parts:
+        """A copy of one part, such as a momentum encoder, still refers to the same neighbours."""
+        return self
+
+    @property
+    def embedder(self) -> Embedder:
+        return cast("Embedder", self["embedder"])
+
+    @property
+    def generator(self) -> Generator:
+        return cast("Generator", self["generator"])
+
+    @property
+    def critic(self) -> Critic:
+        return cast("Critic", self["critic"])
+
+    @property
+    def comparator(self) -> Comparator:
+        return cast("Comparator", self["comparator"])

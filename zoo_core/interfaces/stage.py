@@ -1,0 +1,105 @@
+"""Pieces of training, and the ways in which they draw rows."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from math import ceil
+from typing import Any, Literal, NamedTuple
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from zoo_core.interfaces.batch import Rows, TrainingData
+from zoo_core.interfaces.part import Part, Settings
+
+
+class Batches(Part):
+    """Shuffled passes over the rows. Subclasses draw in another order, or make views of the rows."""
+
+    class Options(Settings):
+        size: PositiveInt = 256
+        per_epoch: PositiveInt | None = Field(None, description="default: as many as cover the rows once")
+
+    def per_epoch(self, rows: int) -> int:
+        # A last batch of one joins its neighbour: batch norm cannot train on a single row.
+        return self.options.per_epoch or max(1, ceil((rows - 1) / self.options.size))
+
+    def indices(self, rows: int, rng: torch.Generator) -> Iterator[Tensor]:
+        """Row numbers for batch after batch, without end."""
+        cuts = list(range(self.options.size, rows - 1, self.options.size))
+        while True:
+            yield from torch.randperm(rows, generator=rng).tensor_split(cuts)
+
+    def stream(self, data: TrainingData, rng: torch.Generator) -> Iterator[Rows]:
+        """Batch after batch, without end."""
+        for index in self.indices(len(data), rng):
+            index = index.to(data.labels.device)
+            yield Rows(data.inputs.index_select(0, index), data.labels[index])
+
+
+class Term(NamedTuple):
+    """One loss at one iteration: its raw value, still on the device, and its weight."""
+
+    step: str
+    loss: str
+    value: Tensor
+    weight: float
+
+
+@dataclass(frozen=True)
+class Session:
+    """What the runner lends a stage."""
+
+    data: TrainingData
+    loss_weights: dict[str, float]
+    batches: Batches | None
+    rng: torch.Generator
+    autocast: Callable[[], AbstractContextManager[Any]]
+
+
+class Stage(Part):
+    """A piece of training. The runner counts its epochs and iterations, logs them and selects among them."""
+
+    class Options(Settings):
+        epochs: PositiveInt = 1
+        candidates: int = Field(20, ge=1, le=20, description="how many epochs validation chooses from")
+
+    def iterations(self, session: Session) -> int:
+        """How many iterations an epoch has."""
+        return 1
+
+    @contextmanager
+    def running(self, session: Session) -> Iterator[None]:
+        """Set up for the epochs, and leave the parts as they were found, but for what they learnt."""
+        yield
+
+    def epoch(self, session: Session, epoch: int) -> Iterator[list[Term]]:
+        """Train for an epoch (counted from 0), yielding each iteration's terms."""
+        raise NotImplementedError
+
+
+class Optimiser(Settings):
+    kind: Literal["adam", "sgd"] = "adam"
+    rate: PositiveFloat = 1e-3
+    betas: tuple[float, float] = Field((0.9, 0.999), description="SGD's momentum is the first")
+    weight_decay: NonNegativeFloat = Field(0.0, description="L2, added to the gradient")
+
+
+class Step(Settings):
+    times: PositiveInt = 1
+    losses: list[str]
+    update: list[str]
+    batch: Literal["fresh", "last"] = "fresh"
+
+
+class StepOptions(Stage.Options):
+    """The options of a stage that repeats steps. Recipes are checked against them."""
+
+    batches: dict[str, Any]
+    steps: dict[str, Step]
+    optimiser: Optimiser = Optimiser()
+    optimisers: dict[str, Optimiser] = Field({}, description="by slot, in place of `optimiser`")
+    decay: PositiveFloat = Field(1.0, description="multiplies every rate after each `decay_every` epochs")
+    decay_every: PositiveInt = 1
+    accumulate: list[str] = Field([], description="slots whose gradients are cleared once an epoch")

@@ -1,0 +1,130 @@
+"""The user's changes to a recipe: `--use`, `--set` and `--epochs`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from zoo_core.interfaces.errors import ZooError, suggest
+from zoo_core.recipes.document import SECTIONS, Draft, Table, leaves
+from zoo_core.recipes.recipe import SLOT_ROLES, part_and_options, role_of
+from zoo_core.registry.plugins import Registry
+
+NONE = "none"
+YOU = "set by you"
+
+
+def section_of(table: Table, slot: str) -> str | None:
+    return next((section for section in SECTIONS if slot in table[section]), None)
+
+
+def slot_names(table: Table) -> list[str]:
+    return [slot for section in SECTIONS for slot in table[section]]
+
+
+def all_steps(table: Table) -> Iterator[Table]:
+    for stage in table["stages"].values():
+        yield from stage.get("steps", {}).values()
+
+
+def use(draft: Draft, slot: str, name: str, registry: Registry) -> None:
+    """Put a part in a slot, with its own defaults. A new slot takes a loss or a plain module."""
+    table = draft.table
+    slot = slot.removeprefix("parts.").removeprefix("losses.").removeprefix("stages.")
+    if slot == "batches":
+        for key, stage in table["stages"].items():
+            if "batches" in stage and stage["batches"].get("use") != name:
+                kept = {k: v for k, v in stage["batches"].items() if k in ("size", "per_epoch")}
+                stage["batches"] = {"use": name, **kept}
+                draft.sources[f"stages.{key}.batches.use"] = YOU
+        return
+    section = section_of(table, slot)
+    if section is None:
+        if slot in SLOT_ROLES or name in registry.parts["module"]:
+            section = "parts"
+        elif name in registry.parts["loss"]:
+            section = "losses"
+        else:
+            raise ZooError(
+                f"--use {slot}={name}: there is no slot '{slot}'. {suggest(slot, slot_names(table))} "
+                f"A new slot adds a loss, but no loss is called '{name}'. "
+                f"{suggest(name, registry.parts['loss'])}"
+            )
+    old = table[section].get(slot, {})
+    if old.get("use") == name:
+        return
+    table[section][slot] = {"use": name}
+    draft.sources[f"{section}.{slot}.use"] = YOU
+    if section == "losses" and name != NONE:  # a loss keeps its weight, and the rows that it works on
+        takes = ("weight", *(["on"] if "on" in registry.part("loss", name).Options.model_fields else []))
+        table[section][slot] |= {key: old[key] for key in takes if key in old}
+
+
+def set_value(draft: Draft, key: str, value: Any) -> None:
+    """Set a dotted key. A slot's name is enough: `generator.hidden` is `parts.generator.hidden`."""
+    table = draft.table
+    path = key.split(".")
+    section = path.pop(0) if path[0] in SECTIONS else section_of(table, path[0])
+    if section is None or len(path) < 2 or path[0] not in table[section]:
+        known = [name.partition(".")[2] for name, _ in leaves({part: table[part] for part in SECTIONS})]
+        close = [name for name in known if name.endswith(f".{key}")]
+        hint = f"Did you mean {' or '.join(close)}?" if close else suggest(".".join(path), known)
+        raise ZooError(f"--set {key}: give a slot of the recipe and its setting, as SLOT.KEY. {hint}")
+    target = table[section]
+    for name in path[:-1]:
+        target = target.setdefault(name, {})
+        if not isinstance(target, dict):
+            raise ZooError(f"--set {key}: '{name}' is a value, and has no settings of its own.")
+    target[path[-1]] = value
+    draft.sources[".".join([section, *path])] = YOU
+
+
+def set_epochs(draft: Draft, epochs: int) -> None:
+    if not draft.table["stages"]:
+        raise ZooError(f"{draft.table['name']} is not trained in epochs. Leave out --epochs.")
+    set_value(draft, f"stages.{list(draft.table['stages'])[-1]}.epochs", epochs)
+
+
+def drop_unused(table: Table) -> None:
+    """Take out what is set to `none` or has weight 0, then the steps and stages that this empties."""
+    gone = set()
+    for section in SECTIONS:
+        for slot, content in list(table[section].items()):
+            if content.get("use") == NONE or (section == "losses" and content.get("weight") == 0):
+                gone.add(slot)
+                del table[section][slot]
+
+    def kept(names: Any) -> Any:
+        if not isinstance(names, list):
+            return names  # the check words this
+        return [name for name in names if str(name).partition(".")[0] not in gone]
+
+    for name, stage in list(table["stages"].items()):
+        steps = stage.get("steps")
+        if not steps or not isinstance(steps, dict):
+            continue
+        for holder in (stage, *(step for step in steps.values() if isinstance(step, dict))):
+            for key in {"accumulate", "frozen", "losses", "update"} & set(holder):
+                holder[key] = kept(holder[key])
+        for slot in gone & set(stage.get("optimisers", ())):
+            del stage["optimisers"][slot]
+        stage["steps"] = {
+            key: step for key, step in steps.items() if not isinstance(step, dict) or step.get("losses") != []
+        }
+        if not stage["steps"]:
+            del table["stages"][name]
+
+
+def place_loss(table: Table, slot: str, registry: Registry) -> None:
+    """List an added loss in each stage, in the first step that updates the part which it is there to train.
+
+    What it needs and no step updates (a part added with it) is updated there too.
+    """
+    part, options = part_and_options(registry, role_of("losses", slot), table["losses"][slot])
+    needed = [need.partition(".")[0] for need in part.needs(options)]
+    needed = [name for name in dict.fromkeys(needed) if name in table["parts"]]
+    idle = [name for name in needed if all(name not in step["update"] for step in all_steps(table))]
+    for stage in table["stages"].values():
+        steps = list(stage.get("steps", {}).values())
+        if steps and not any(slot in step["losses"] for step in steps):
+            step = next((step for step in steps if needed and needed[0] in step["update"]), steps[0])
+            step["losses"].append(slot)
+            step["update"] += idle

@@ -1,0 +1,53 @@
+"""The resolved recipe: every part named, every setting filled in."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import tomli_w
+
+from zoo_core.interfaces.hooks import ROLES
+from zoo_core.interfaces.part import Part, Settings
+from zoo_core.recipes.document import SECTIONS, Table
+from zoo_core.registry.plugins import Registry
+
+SLOT_ROLES = {role: role for role in ROLES if role not in ("loss", "scaler", "module", "batches", "stage")}
+SLOT_ROLES |= {"feature_scaler": "scaler", "class_scaler": "scaler"}
+
+
+def role_of(section: str, slot: str) -> str:
+    """A slot's name gives its role. Any other name under `parts` holds a plain module."""
+    return {"losses": "loss", "stages": "stage"}.get(section) or SLOT_ROLES.get(slot, "module")
+
+
+def part_and_options(registry: Registry, role: str, table: Table) -> tuple[type[Part], Any]:
+    """The class that a slot's table names, and the table as that class's options."""
+    part = registry.part(role, table["use"])
+    ours = ("use", "weight") if role == "loss" else ("use",)
+    return part, part.Options.model_validate({key: table[key] for key in table if key not in ours})
+
+
+class Recipe(Settings):
+    name: str
+    summary: str = ""
+    source: str = ""
+    preset: str = "custom"
+    input: Literal["features", "images"] = "features"
+    semantics: str | None = None
+    adapted: str | None = None
+    parts: dict[str, Table] = {}  # noqa: RUF012 (pydantic copies defaults)
+    losses: dict[str, Table] = {}  # noqa: RUF012
+    stages: dict[str, Table] = {}  # noqa: RUF012
+    features: "Recipe | None" = None
+
+    def slots(self) -> Iterator[tuple[str, str, Table]]:
+        """Each slot's name, role and table."""
+        for section in SECTIONS:
+            for slot, table in getattr(self, section).items():
+                yield slot, role_of(section, slot), table
+
+    def chain(self) -> list["Recipe"]:
+        """The recipes that an input passes through, this one last."""
+        return [*self.features.chain(), self] if self.features else [self]
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))

@@ -1,0 +1,45 @@
+"""Reads `registry.toml`."""
+
+import tomllib
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """The download that is, or holds, a file; and the file's hash where one is known."""
+
+    download: str
+    sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class DatasetEntry:
+    name: str
+    summary: str
+    citation: str
+    licence: str
+    counts: dict[str, int]
+    files: dict[str, DataFile] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    plugins: list[str]
+    downloads: dict[str, str]
+    datasets: dict[str, DatasetEntry]
+
+    def find(self, name: str) -> DatasetEntry | None:
+        """The data set of this name, in any letter case."""
+        return next((entry for entry in self.datasets.values() if entry.name.lower() == name.lower()), None)
+
+
+@cache
+def catalogue() -> Catalogue:
+    content = tomllib.loads(Path(__file__).with_name("registry.toml").read_text(encoding="utf-8"))
+    datasets = {}
+    for name, table in content["datasets"].items():
+        files = {file: DataFile(**facts) for file, facts in table.pop("files", {}).items()}
+        datasets[name] = DatasetEntry(name, files=files, **table)
+    return Catalogue(content["plugins"], content["downloads"], datasets)

@@ -1,0 +1,121 @@
+"""The text of `zoo list`, `info`, `run`, `eval` and `data`, from what `--json` would print."""
+
+from typing import Any
+
+from zoo_core.reporting.text import duration, paragraph, score, table
+
+Record = dict[str, Any]
+SCORES = {"unseen": "U", "seen": "S", "harmonic": "H", "zsl": "ZSL", "ausuc": "AUSUC"}
+
+
+def _sections(*sections: tuple[str, str]) -> str:
+    return "\n\n".join(f"{title}\n{body}".strip("\n") for title, body in sections if body)
+
+
+def _records(records: list[Record], header: bool = True) -> str:
+    heads = [list(records[0])] if header and records else []
+    return table([*heads, *(list(record.values()) for record in records)])
+
+
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(paragraph(line, "  - ") for line in lines)
+
+
+def listing_text(found: dict[str, list[Record]]) -> str:
+    titles = {"datasets": "Data sets"}
+    return _sections(*((titles.get(kind, kind.capitalize()), _records(rows)) for kind, rows in found.items()))
+
+
+def info_text(about: Record) -> str:
+    return {"method": _method, "part": _part, "dataset": _dataset}[about["kind"]](about)
+
+
+def _method(about: Record) -> str:
+    presets = [f"{name} ({', '.join(sets)})" if sets else name for name, sets in about["presets"].items()]
+    chosen = about["preset"] + (f" for {about['dataset']}" if about["dataset"] else "")
+    published = [
+        [row["dataset"], *(score(row.get(key)) for key in list(SCORES)[:4]), row["note"]]
+        for row in about["published"]
+    ]
+    if published:
+        published.insert(0, ["", *(name.rjust(4) for name in list(SCORES.values())[:4]), ""])
+    switches = [f"  {what}\n    {flags}" for what, flags in about["switches"].items()]
+    return _sections(
+        (paragraph(about["summary"], f"{about['name']}: "), paragraph(about["source"]) or " "),
+        ("", presets and f"Presets: {'; '.join(presets)}"),
+        ("Parts", table([part["slot"], part["use"], part["summary"]] for part in about["parts"])),
+        (f"Settings of the preset {chosen}; change one with --set KEY=VALUE", _records(about["settings"])),
+        (
+            "Published scores (not measured here)",
+            published and f"{table(published)}\n{paragraph(about['published_note'], '  ')}",
+        ),
+        ("Departures from the paper", _bullets(about["departures"])),
+        ("Switches", "\n".join(switches)),
+    )
+
+
+def _part(about: Record) -> str:
+    sections = []
+    for part in about["roles"]:
+        title = f"{about['name']} ({part['role']}, from {part['plugin']}): {part['summary']}"
+        sections += [(title, part["about"] or " "), ("Options", _records(part["options"]))]
+    return _sections(*sections)
+
+
+def _counts(counts: dict[str, int]) -> list[list[str]]:
+    return [
+        ["classes", "{seen} seen, {unseen} unseen".format(**counts)],
+        [
+            "rows",
+            "{trainval:,} training, {test_seen:,} test seen, {test_unseen:,} test unseen".format(**counts),
+        ],
+    ]
+
+
+def _dataset(about: Record) -> str:
+    facts = [*_counts(about["counts"]), ["credit", about["citation"]], ["licence", about["licence"]]]
+    files = [[file["file"], "here" if file["here"] else "not here", file["from"]] for file in about["files"]]
+    return _sections(
+        (f"{about['name']}: {about['summary']}", table(facts)), (f"Files in {about['folder']}", table(files))
+    )
+
+
+def data_text(reports: list[Record]) -> str:
+    sections = []
+    for report in reports:
+        facts = [
+            *_counts(report["counts"]),
+            [
+                "validation",
+                f"{report['validation_classes'] or 'no'} classes named"
+                + ("" if report["validation_classes"] else "; a run draws them from its seed"),
+            ],
+            ["widths", f"{report['features']} features, class vectors of {report['attributes']}"],
+            ["version", report["version"]],
+            *(["note", note] for note in report["notes"]),
+        ]
+        sections.append(
+            (f"{report['name']} ({report['semantics']}) is sound: {report['location']}", table(facts))
+        )
+    return _sections(*sections)
+
+
+def result_text(result: Record, rule: str) -> str:
+    title = "{method} on {data[name]} ({data[semantics]}), preset {preset}, seed {seed}".format(**result)
+    rows = [["", *(name.rjust(4) for name in SCORES.values())]]
+    rows.append(["test (oracle)" if result["oracle"] else "test", *(score(result[key]) for key in SCORES)])
+    if result["selection"] == "val":
+        rows.append(["uncalibrated", *(score(value) for value in result["uncalibrated"].values()), "", ""])
+    chosen = [f"epoch {result['epoch']}"] if result["epoch"] else []
+    chosen += [f"calibration {result['calibration']:.3g}"] if result["selection"] == "val" else []
+    facts = [
+        ["Selection", f"{rule}: {', '.join(chosen)}" if chosen else rule],
+        *([["Changes", " ".join(result["changes"])]] if result["changes"] else []),
+        [
+            "Time",
+            f"{duration(result['seconds'])} on {result['hardware']['name']} ({result['hardware']['device']})",
+        ],
+        ["Run", result["run"]],
+        *(["Note", note] for note in result["notes"]),
+    ]
+    return f"{title}\n\n{table(rows)}\n\n{table(facts, indent='')}"

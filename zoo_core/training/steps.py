@@ -1,0 +1,108 @@
+"""The built-in stage: a list of optimiser steps, repeated."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from zoo_core.interfaces.batch import Batch, Rows
+from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.stage import Optimiser, Session, Stage, Step, StepOptions, Term
+
+
+def make_optimiser(settings: Optimiser, weights: list[nn.Parameter]) -> torch.optim.Optimizer:
+    if settings.kind == "sgd":
+        return torch.optim.SGD(
+            weights, settings.rate, settings.betas[0], weight_decay=settings.weight_decay, fused=True
+        )
+    return torch.optim.Adam(
+        weights, settings.rate, settings.betas, weight_decay=settings.weight_decay, fused=True
+    )
+
+
+class Steps(Stage):
+    """Each step sums its losses, and updates the parts that it names and the losses' own weights.
+
+    The other parts are in evaluation mode and take no gradients, though gradients pass through them.
+    """
+
+    Options = StepOptions
+    options: StepOptions
+
+    def iterations(self, session: Session) -> int:
+        assert session.batches is not None
+        return session.batches.per_epoch(len(session.data))
+
+    @contextmanager
+    def running(self, session: Session) -> Iterator[None]:
+        steps = self.options.steps.values()
+        self._taught = list(dict.fromkeys(slot for step in steps for slot in [*step.update, *step.losses]))
+        for slot in self._taught:
+            self.parts[slot].begin_stage()
+        self._weights = {
+            slot: [weight for weight in self.parts[slot].parameters() if weight.requires_grad]
+            for slot in self.parts
+        }
+        self._optimisers = {
+            slot: make_optimiser(self._settings(slot), self._weights[slot])
+            for slot in self._taught
+            if self._weights[slot]
+        }
+        try:
+            yield
+        finally:
+            for slot, weights in self._weights.items():
+                self.parts[slot].eval().zero_grad()
+                for weight in weights:
+                    weight.requires_grad_()
+            self._optimisers = {}
+
+    def _settings(self, slot: str) -> Optimiser:
+        return self.options.optimisers.get(slot, self.options.optimiser)
+
+    def epoch(self, session: Session, epoch: int) -> Iterator[list[Term]]:
+        assert session.batches is not None
+        decay = self.options.decay ** (epoch // self.options.decay_every)
+        for slot, optimiser in self._optimisers.items():
+            optimiser.param_groups[0]["lr"] = self._settings(slot).rate * decay
+            optimiser.zero_grad()
+        stream = session.batches.stream(session.data, session.rng)
+        rows = None
+        for _ in range(self.iterations(session)):
+            terms = []
+            for name, step in self.options.steps.items():
+                self._teach({*step.update, *step.losses})
+                for _ in range(step.times):
+                    rows = next(stream) if step.batch == "fresh" or rows is None else rows
+                    terms += self._update(session, name, step, rows)
+            yield terms
+
+    def _teach(self, slots: set[str]) -> None:
+        for slot, weights in self._weights.items():
+            self.parts[slot].train(slot in slots)
+            for weight in weights:
+                weight.requires_grad_(slot in slots)
+
+    def _update(self, session: Session, name: str, step: Step, rows: Rows) -> list[Term]:
+        batch = Batch(rows, session.data.class_vectors, self.parts)
+        with session.autocast():
+            values: dict[str, Tensor] = {loss: self.parts[loss](batch).float() for loss in step.losses}
+        total = torch.stack([session.loss_weights[loss] * value for loss, value in values.items()]).sum()
+        if not total.requires_grad:
+            raise ZooError(
+                f"The step '{name}' trains nothing: its losses ({', '.join(step.losses)}) reach no weight "
+                f"of what it updates ({', '.join(step.update)}). Change one of the two."
+            )
+        total.backward()
+        for slot in dict.fromkeys([*step.update, *step.losses]):
+            if optimiser := self._optimisers.get(slot):
+                optimiser.step()
+                if slot not in self.options.accumulate:
+                    optimiser.zero_grad()
+        with torch.no_grad():
+            for slot in dict.fromkeys([*step.update, *step.losses]):
+                self.parts[slot].after_update(batch)
+        return [
+            Term(name, loss, value.detach(), session.loss_weights[loss]) for loss, value in values.items()
+        ]
