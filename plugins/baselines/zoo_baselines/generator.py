@@ -1,0 +1,77 @@
+"""The conditional generator of f-CLSWGAN (Xian et al., 2018), which later methods keep."""
+
+from copy import deepcopy
+from typing import Any, Literal
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from zoo_core.interfaces.batch import Batch
+from zoo_core.interfaces.layers import class_side, normal_linear
+from zoo_core.interfaces.part import Parts, Settings
+from zoo_core.interfaces.roles import Generator
+
+ENDS = {"relu": nn.ReLU, "sigmoid": nn.Sigmoid, "linear": nn.Identity}
+
+
+class Network(nn.Module):
+    """[noise; class vector] -> hidden -> features, with the first layer in its two halves."""
+
+    def __init__(self, noise: int, attributes: int, hidden: int, features: int, end: str) -> None:
+        super().__init__()
+        self.from_noise = normal_linear(noise, hidden, bias=False)
+        self.from_class = normal_linear(attributes, hidden)
+        self.out = nn.Sequential(normal_linear(hidden, features), ENDS[end]())
+
+    def forward(self, noise: Tensor, class_vectors: Tensor, labels: Tensor) -> Tensor:
+        hidden = self.from_noise(noise).add_(class_side(self.from_class, class_vectors, labels))
+        return self.out(F.leaky_relu_(hidden, 0.2))
+
+
+class MLPGenerator(Generator):
+    """G(a, e) with e ~ N(0, I)."""
+
+    class Options(Settings):
+        hidden: PositiveInt = 4096
+        noise: PositiveInt | None = Field(None, description="default: the class vectors' width")
+        end: Literal["relu", "sigmoid", "linear"] = Field("relu", description="signed features need linear")
+        jitter: NonNegativeFloat = Field(0.0, description="noise on class vectors in training, by their size")
+        average: float = Field(0.0, ge=0, lt=1, description="synthesise from weights averaged at this decay")
+
+    updates: Tensor
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        sizes = parts.sizes
+        self.noise = options.noise or sizes.attributes
+        self.network = Network(self.noise, sizes.attributes, options.hidden, sizes.features, options.end)
+        self.averaged = deepcopy(self.network).requires_grad_(False) if options.average else None
+        self.register_buffer("updates", torch.zeros(()))
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["features"]
+
+    def _draw(self, labels: Tensor) -> Tensor:
+        return torch.randn(len(labels), self.noise, device=labels.device)
+
+    def forward(self, class_vectors: Tensor, labels: Tensor) -> Tensor:
+        if self.options.jitter:
+            spread = self.options.jitter * class_vectors.square().mean().sqrt()
+            class_vectors = class_vectors[labels]
+            class_vectors = class_vectors + spread * torch.randn_like(class_vectors)
+            labels = torch.arange(len(labels), device=labels.device)
+        return self.network(self._draw(labels), class_vectors, labels)
+
+    def synthesise(self, class_vectors: Tensor, labels: Tensor) -> Tensor:
+        return (self.averaged or self.network)(self._draw(labels), class_vectors, labels)
+
+    def after_update(self, batch: Batch) -> None:
+        if self.averaged:
+            self.updates += 1
+            # The newest weights count for more at first, so that a short run is not mostly its random start.
+            share = (9 / (8 + self.updates)).clamp(min=1 - self.options.average)
+            for mean, weight in zip(self.averaged.parameters(), self.network.parameters(), strict=True):
+                mean.lerp_(weight, share)

@@ -1,0 +1,91 @@
+"""Fixed maps of features and class vectors."""
+
+from typing import Any
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn import functional as F
+
+from zoo_core.interfaces.part import Parts, Settings
+from zoo_core.interfaces.roles import Scaler
+
+
+class MinMax(Scaler):
+    """Maps each dimension of the training rows to [0, 1]. Other rows are not clipped."""
+
+    low: Tensor
+    span: Tensor
+
+    def __init__(self, options: Any, parts: Parts, width: int) -> None:
+        super().__init__(options, parts, width)
+        self.register_buffer("low", torch.zeros(width))
+        self.register_buffer("span", torch.ones(width))
+
+    def fit(self, rows: Tensor) -> None:
+        self.low = rows.amin(0)
+        span = rows.amax(0) - self.low
+        self.span = span.masked_fill(span == 0, 1)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return (rows - self.low) / self.span
+
+
+class Principal(Scaler):
+    """A signed power, unit length, the leading principal components, and a fixed length again.
+
+    The first layers of a model then cost a fraction of what they do on 2,048 or 4,096 raw features.
+    """
+
+    FITTED_ROWS = 20_000  # more rows hardly move the leading components
+
+    class Options(Settings):
+        components: PositiveInt = 384
+        power: PositiveFloat = 0.5
+        whiten: float = Field(0.25, ge=0, le=0.5, description="divide by (variance + its mean) to this power")
+        length: PositiveFloat = 10.0
+
+    mean: Tensor
+    axes: Tensor
+
+    def __init__(self, options: Any, parts: Parts, width: int) -> None:
+        super().__init__(options, parts, self._width(options, parts, width))
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("axes", torch.zeros(width, self.width))
+
+    @staticmethod
+    def _width(options: Any, parts: Parts, width: int) -> int:
+        return min(options.components, width)
+
+    def _tamed(self, rows: Tensor) -> Tensor:
+        return F.normalize(rows.abs().pow(self.options.power).copysign(rows), dim=1)
+
+    def fit(self, rows: Tensor) -> None:
+        if len(rows) > self.FITTED_ROWS:
+            rows = rows[torch.randperm(len(rows))[: self.FITTED_ROWS]]
+        rows = self._tamed(rows)
+        self.mean = rows.mean(0)
+        _, spread, axes = torch.svd_lowrank(rows - self.mean, min(self.width + 32, *rows.shape), niter=2)
+        kept = min(self.width, int((spread > 1e-4 * spread[0]).sum()))  # the rest is rounding error
+        variance = (spread[:kept] / spread[0]).square()
+        self.axes.zero_()[:, :kept] = axes[:, :kept] / (variance + variance.mean()) ** self.options.whiten
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return F.normalize((self._tamed(rows) - self.mean) @ self.axes, dim=1) * self.options.length
+
+
+class Span(Principal):
+    """Class vectors, centred on the seen classes and kept to the directions in which those differ.
+
+    Training never touches the weights along any other direction, so there they add only noise.
+    """
+
+    class Options(Principal.Options):
+        components: PositiveInt = 256
+        power: PositiveFloat = 1.0
+        whiten: float = Field(0.0, ge=0, le=0.5, description="divide by (variance + its mean) to this power")
+        length: PositiveFloat = 4.0
+
+    @staticmethod
+    def _width(options: Any, parts: Parts, width: int) -> int:
+        return min(options.components, width, parts.sizes.seen - 1)

@@ -1,0 +1,92 @@
+"""The final classifier of the feature-generating methods."""
+
+from collections.abc import Iterator
+from itertools import islice
+from math import ceil
+from typing import Any
+
+import torch
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from zoo_core.interfaces.batch import Outputs, TrainingData
+from zoo_core.interfaces.layers import normal_linear
+from zoo_core.interfaces.part import Parts, Settings
+from zoo_core.interfaces.roles import FinalClassifier
+
+CHUNK = 2048
+
+
+@torch.no_grad()
+def real_and_synthetic(parts: Parts, data: TrainingData, per_class: int) -> tuple[Tensor, Tensor]:
+    """Embeddings and labels of every real row, then of `per_class` synthetic rows of each unseen class."""
+    unseen = torch.arange(data.seen, len(data.class_vectors), device=data.labels.device)
+    labels = torch.cat([data.labels, unseen.repeat_interleave(per_class)])
+    embeddings = data.class_vectors.new_empty(len(labels), parts.embedder.widths["embedding"])
+    real = len(data)
+    for target, rows in zip(embeddings[:real].split(CHUNK), data.inputs.split(CHUNK), strict=True):
+        target.copy_(parts.embedder(rows)["embedding"])
+    for target, wanted in zip(embeddings[real:].split(CHUNK), labels[real:].split(CHUNK), strict=True):
+        target.copy_(parts.embedder(parts.generator.synthesise(data.class_vectors, wanted))["embedding"])
+    return embeddings, labels
+
+
+def full_batches(rows: int, size: int, steps: int, device: torch.device) -> Iterator[Tensor]:
+    """Row numbers, from a stream that is reshuffled whenever it runs out."""
+
+    def stream() -> Iterator[Tensor]:
+        left = torch.zeros(0, dtype=torch.long, device=device)
+        while True:
+            if len(left) < size:
+                left = torch.cat([left, torch.randperm(rows, device=device)])
+            yield left[:size]
+            left = left[size:]
+
+    return islice(stream(), steps)
+
+
+class Softmax(FinalClassifier):
+    """One linear layer over all classes, and a second one over the unseen classes for conventional ZSL."""
+
+    class Options(Settings):
+        synthetic_per_class: PositiveInt = 100
+        epochs: PositiveInt = 25
+        least_steps: NonNegativeInt = Field(0, description="trains for longer on small data")
+        batch: PositiveInt | None = Field(None, description="default: synthetic_per_class")
+        rate: PositiveFloat = 1e-3
+        zsl_epochs: NonNegativeInt = Field(100, description="0: ZSL uses the main layer's unseen scores")
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        sizes, width = parts.sizes, parts.embedder.widths["embedding"]
+        self.all = normal_linear(width, sizes.classes)
+        self.unseen = normal_linear(width, sizes.classes - sizes.seen) if options.zsl_epochs else None
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["generator", "embedder"]
+
+    def fit(self, data: TrainingData) -> None:
+        embeddings, labels = real_and_synthetic(self.parts, data, self.options.synthetic_per_class)
+        self._train(self.all, embeddings, labels, self.options.epochs)
+        if self.unseen:
+            real = len(data)
+            self._train(self.unseen, embeddings[real:], labels[real:] - data.seen, self.options.zsl_epochs)
+
+    def _train(self, target: nn.Linear, embeddings: Tensor, labels: Tensor, epochs: int) -> None:
+        layer = normal_linear(target.in_features, target.out_features).to(embeddings.device)
+        optimiser = torch.optim.Adam(layer.parameters(), self.options.rate, (0.5, 0.999), fused=True)
+        size = self.options.batch or self.options.synthetic_per_class
+        steps = max(epochs * ceil(len(labels) / size), self.options.least_steps)
+        for index in full_batches(len(labels), size, steps, labels.device):
+            optimiser.zero_grad()
+            F.cross_entropy(layer(embeddings.index_select(0, index)), labels[index]).backward()
+            optimiser.step()
+        target.load_state_dict(layer.state_dict())
+
+    def forward(self, embedded: Outputs, class_vectors: Tensor) -> Tensor:
+        return self.all(embedded["embedding"])
+
+    def unseen_scores(self, embedded: Outputs, class_vectors: Tensor) -> Tensor | None:
+        return self.unseen(embedded["embedding"]) if self.unseen else None

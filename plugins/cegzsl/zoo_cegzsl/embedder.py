@@ -1,0 +1,42 @@
+"""The embedding function E and the projection head H."""
+
+from typing import Any
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from zoo_core.interfaces.batch import Outputs
+from zoo_core.interfaces.layers import normal_linear, wide
+from zoo_core.interfaces.part import Parts, Settings
+from zoo_core.interfaces.roles import Embedder
+
+
+class Contrastive(Embedder):
+    """embedding: h = relu(E x). projection: z = H(h), of unit length."""
+
+    class Options(Settings):
+        width: PositiveInt = 2048
+        projection: PositiveInt = 512
+        head_hidden: NonNegativeInt = Field(0, description="0: the code's linear head; else the paper's MLP")
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        self.widths = {"embedding": options.width, "projection": options.projection}
+        self.embed = normal_linear(parts.sizes.features, options.width)
+        hidden = [normal_linear(options.width, options.head_hidden), nn.ReLU()] if options.head_hidden else []
+        self.head = nn.Sequential(
+            *hidden, normal_linear(options.head_hidden or options.width, options.projection)
+        )
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["features"]
+
+    @classmethod
+    def offers(cls, options: Any) -> list[str]:
+        return ["projection"]
+
+    def forward(self, inputs: Tensor) -> Outputs:
+        embedding = self.embed(inputs).relu_()
+        return {"embedding": embedding, "projection": F.normalize(wide(self.head(embedding)), dim=1)}

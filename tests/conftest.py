@@ -1,0 +1,36 @@
+import pytest
+import torch
+from hypothesis import settings
+
+from helpers import SHARED, quick_run, toy_arrays, write_xlsa
+
+settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test touches the user's cache or working folder, or can reach the catalogue's real addresses."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("ZOO_DATA_MIRROR", "none://no-mirror")
+    monkeypatch.delenv("ZOO_DATA_DIR", raising=False)
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    return write_xlsa(tmp_path_factory.mktemp("data") / "toy", toy_arrays())
+
+
+@pytest.fixture(scope="session")
+def finished(toy, tmp_path_factory):
+    """One finished run. Tests that change it take a copy."""
+    return quick_run(toy, out=tmp_path_factory.mktemp("runs") / "run")
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs other people's data in ../shared/data, which the repository does not hold")
+    return SHARED

@@ -1,0 +1,127 @@
+"""Small made-up data, small models, and the command line in this process."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import torch
+from click.testing import CliRunner
+from safetensors.torch import load_file
+from scipy.io import savemat
+
+import zoo_core
+from zoo_core.cli import main
+from zoo_core.data.load import load_dataset
+from zoo_core.data.splits import final_split
+from zoo_core.interfaces.progress import Progress
+from zoo_core.recipes.resolve import Request, resolve
+from zoo_core.registry.plugins import Registry
+from zoo_core.training.device import Hardware
+from zoo_core.training.runner import Runner, Workshop
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+REGISTRY = Registry()
+WIDTHS = ("hidden", "width", "projection", "synthetic_per_class", "queue", "channels")
+
+
+def toy_arrays(classes=12, unseen=3, per_class=10, width=20, attributes=6, seed=0):
+    """The variables of an xlsa17 folder. The features are signed."""
+    rng = np.random.default_rng(seed)
+    vectors = rng.random((classes, attributes))
+    labels = np.arange(classes).repeat(per_class)
+    features = (vectors - 0.5)[labels] @ rng.normal(size=(attributes, width))
+    features += 0.2 * rng.normal(size=features.shape)
+    rows = np.arange(len(labels)) + 1
+    seen, test = labels < classes - unseen, rows % 5 == 0
+    held = labels >= classes - 2 * unseen
+    locs = {
+        "trainval_loc": rows[seen & ~test],
+        "test_seen_loc": rows[seen & test],
+        "test_unseen_loc": rows[~seen],
+        "train_loc": rows[seen & ~test & ~held],
+        "val_loc": rows[seen & ~test & held],
+    }
+    names = np.array([f"kind {number}" for number in range(classes)], dtype=object)[:, None]
+    arrays = {"features": features.T, "labels": (labels + 1).astype(np.uint16)[:, None], "att": vectors.T}
+    return (
+        arrays
+        | {key: loc.astype(np.uint16)[:, None] for key, loc in locs.items()}
+        | {"allclasses_names": names}
+    )
+
+
+def write_xlsa(folder, arrays):
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    own = ("features", "labels", "image_files")
+    savemat(folder / "res101.mat", {key: value for key, value in arrays.items() if key in own})
+    savemat(folder / "att_splits.mat", {key: value for key, value in arrays.items() if key not in own})
+    return folder
+
+
+def shrunk(method="cegzsl", **changes):
+    """Settings that make a recipe train in a blink."""
+    settings = {}
+    for setting in zoo_core.info(method, **changes)["settings"]:
+        key, last = setting["key"], setting["key"].rpartition(".")[2]
+        if last in WIDTHS:
+            settings[key] = 16
+        elif last in ("epochs", "per_epoch", "least_steps", "zsl_epochs") and setting["value"]:
+            settings[key] = 2
+    return settings
+
+
+def quick_run(dataset, method="cegzsl", **arguments):
+    small = shrunk(method, **{key: arguments[key] for key in ("preset", "use") if key in arguments})
+    return zoo_core.run(
+        method, dataset, **{"device": "cpu"} | arguments | {"set": small | arguments.get("set", {})}
+    )
+
+
+def quick_runner(dataset, method="cegzsl", set=None, precision="float32", **changes):
+    request = Request(method, set=shrunk(method, **changes) | (set or {}), **changes)
+    data = load_dataset(dataset)
+    shop = Workshop(REGISTRY, Hardware.choose("cpu", precision), 0, Progress(), lambda record: None)
+    return Runner(resolve(request, None, REGISTRY).recipe, final_split(data).task(data), shop, "final")
+
+
+def flags(settings):
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+
+
+def weights_of(result):
+    return load_file(Path(result.run) / "weights.safetensors")
+
+
+def same_weights(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[key], second[key]) for key in first)
+
+
+def log_of(result):
+    return [json.loads(line) for line in (Path(result.run) / "log.jsonl").read_text().splitlines()]
+
+
+def zoo(*arguments):
+    outcome = CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
+    assert outcome.exit_code == 0, outcome.output
+    return outcome.stdout
+
+
+def refused(*arguments):
+    """The message of a command that must fail, with nothing on standard output."""
+    outcome = CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
+    assert outcome.exit_code != 0
+    assert not outcome.stdout
+    return outcome.stderr
+
+
+def assert_same_gradients(fast, plain, inputs, **tolerance):
+    """Two tensors agree, and so do their gradients under a random weighting."""
+    torch.testing.assert_close(fast, plain, **tolerance)
+    weighting = torch.randn_like(plain)
+    ours, theirs = (
+        torch.autograd.grad(value, inputs, weighting, allow_unused=True, materialize_grads=True)
+        for value in (fast, plain)
+    )
+    torch.testing.assert_close(ours, theirs, **tolerance)
