@@ -13,10 +13,10 @@ import zoo_core
 from zoo_core.cli import main
 from zoo_core.data.load import load_dataset
 from zoo_core.data.splits import final_split
+from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.progress import Progress
 from zoo_core.recipes.resolve import Request, resolve
 from zoo_core.registry.plugins import Registry
-from zoo_core.training.device import Hardware
 from zoo_core.training.runner import Runner, Workshop
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from zoo_core.experiments.datasets import add_data as add_data
     from zoo_core.experiments.datasets import check_data as check_data
     from zoo_core.experiments.datasets import fetch_data as fetch_data
+    from zoo_core.experiments.importing import import_data as import_data
     from zoo_core.experiments.info import info as info
     from zoo_core.experiments.result import Result as Result
     from zoo_core.experiments.run import run as run
@@ -25,6 +26,7 @@ _HOMES = {
     "check_data": "experiments.datasets",
     "evaluate": "experiments.saved",
     "fetch_data": "experiments.datasets",
+    "import_data": "experiments.importing",
     "info": "experiments.info",
     "listing": "registry.listing",
     "load": "experiments.saved",

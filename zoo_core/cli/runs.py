@@ -21,7 +21,7 @@ def _summary(result: dict[str, Any]) -> str:
 @shared.data_dir
 @shared.semantics
 @shared.recipe_changes
-@click.option("--seed", type=click.IntRange(min=0), metavar="N", default=0, help="Default: 0.")
+@shared.seed
 @click.option(
     "--select",
     type=click.Choice(["val", "last", "test"], case_sensitive=False),
@@ -29,12 +29,7 @@ def _summary(result: dict[str, Any]) -> str:
     help="What chooses the epoch: validation classes (default), nothing, or the test set (an oracle).",
 )
 @shared.device
-@click.option(
-    "--precision",
-    type=click.Choice(["auto", "float32", "bfloat16"], case_sensitive=False),
-    default="auto",
-    help="Of training's matrix products. auto: bfloat16 on a CPU that has it.",
-)
+@shared.precision
 @click.option("--out", metavar="DIR", help="The run's folder. Default: a new one under runs/.")
 @click.option("--dry-run", is_flag=True, help="Check the recipe and print it; load no data.")
 @shared.as_json

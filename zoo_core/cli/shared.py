@@ -41,6 +41,13 @@ device = click.option(
     default="auto",
     help="auto: CUDA if there is one.",
 )
+precision = click.option(
+    "--precision",
+    type=click.Choice(["auto", "float32", "bfloat16"], case_sensitive=False),
+    default="auto",
+    help="Of matrix products. auto: bfloat16 on a CPU that has it.",
+)
+seed = click.option("--seed", type=click.IntRange(min=0), metavar="N", default=0, help="Default: 0.")
 
 
 def recipe_changes(command: Command) -> Command:
@@ -49,6 +56,16 @@ def recipe_changes(command: Command) -> Command:
         [
             click.option(
                 "--preset", metavar="fast|paper", help="Default: fast. paper:FLO borrows one set's settings."
+            ),
+            click.option(
+                "--input",
+                type=click.Choice(["features", "images"], case_sensitive=False),
+                help="What the first recipe reads.",
+            ),
+            click.option(
+                "--features",
+                metavar="METHOD",
+                help="Train this first, and take its embeddings as the features.",
             ),
             click.option(
                 "--use",

@@ -3,10 +3,12 @@
 import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from zoo_core.interfaces.errors import some
+from zoo_core.interfaces.photos import Photos
 
 SPLITS = ("trainval", "test_seen", "test_unseen")
 
@@ -31,6 +33,9 @@ class Dataset:
     semantics: str = "att"
     version: str = "local"
     notes: list[str] = field(default_factory=list)
+    image_files: list[str] | None = None
+    photos: Photos | None = None  # set when a run takes images, and then its inputs
+    origin: dict[str, Any] = field(default_factory=dict)  # how an import made the features and class vectors
 
     @cached_property
     def seen(self) -> np.ndarray:
@@ -49,6 +54,7 @@ class Dataset:
         """Hashes of the content, whatever file it came from, so that runs can tell what they share."""
         return {
             "features": fingerprint(self.features, self.labels),
+            **({"photos": fingerprint(self.photos.digests)} if self.photos else {}),
             "class_vectors": fingerprint(self.class_vectors),
             "split": fingerprint(self.trainval, self.test_seen, self.test_unseen, self.validation_classes),
         }

@@ -1,7 +1,8 @@
 """Gets the catalogue's data sets into the data folder, from a download or from what the user has."""
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -10,10 +11,13 @@ from filelock import FileLock
 from zoo_core.data.archives import members
 from zoo_core.data.dataset import Dataset
 from zoo_core.data.download import address, download, download_path
+from zoo_core.data.images import FOLDER, unpack
+from zoo_core.data.matfile import read_mat
 from zoo_core.data.store import FEATURES, Store
 from zoo_core.data.xlsa import read_files
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.files import scratch, sha256
+from zoo_core.interfaces.photos import SUFFIXES
 from zoo_core.interfaces.progress import Progress
 from zoo_core.registry.catalogue import DatasetEntry, catalogue
 
@@ -74,24 +78,72 @@ def downloads_for(store: Store, files: Collection[str]) -> dict[str, list[str]]:
 
 
 def _fetch_one(store: Store, name: str, wanted: dict[str, list[str]], progress: Progress) -> None:
-    import requests
-
-    try:
-        source = download(name, progress)
+    with _downloaded(store, name, wanted, progress) as source:
         add(store, source, downloads_for(store, store.missing())[name])
         if absent := store.missing(wanted[name]):
             raise ZooError(f"It holds no {store.entry.name}/{absent[0]}.")
+
+
+def fetch_photos(store: Store, progress: Progress) -> None:
+    """Download and unpack the photos of a data set whose features are here."""
+    archive = store.entry.images
+    if archive is None:
+        raise ZooError(
+            f"No archive of {store.entry.name}'s photos is known. If you have one: {store.add_command('ARCHIVE')}"
+        )
+    if not (store.folder / FOLDER).is_dir():
+        names = _photo_names(store)
+        with _downloaded(store, archive.download, {archive.download: ["the photos"]}, progress) as source:
+            if sha256(source) != archive.sha256:
+                progress.say(
+                    f"This version of {archive.download} is unrecognised. It is used if it has every photo."
+                )
+            unpack(source, names, store.folder / FOLDER, progress)
+        source.unlink()
+
+
+def _photo_names(store: Store) -> list[str]:
+    names = read_mat(store.folder / FEATURES, ["image_files"]).get("image_files")
+    if not isinstance(names, list):
+        raise ZooError(
+            f"{store.folder / FEATURES} has no image_files, so photos cannot be matched to its rows."
+        )
+    return names
+
+
+def add_any(store: Store, source: Path, progress: Progress) -> None:
+    """Take the data set's files from a source or, if it holds photos and none of those, its photos."""
+    with members(source) as found:
+        names = [path for path, _ in found]
+    if any(_file_of(store.entry, path) for path in names) or not any(
+        path.suffix.lower() in SUFFIXES for path in names
+    ):
+        add(store, source)
+    elif store.missing([FEATURES]):
+        raise ZooError(
+            f"Photos are matched to the features' rows. First run `zoo data fetch {store.entry.name}`."
+        )
+    elif not (store.folder / FOLDER).is_dir():
+        unpack(source, _photo_names(store), store.folder / FOLDER, progress)
+
+
+@contextmanager
+def _downloaded(store: Store, name: str, wanted: dict[str, list[str]], progress: Progress) -> Iterator[Path]:
+    import requests
+
+    try:
+        yield download(name, progress)
     except requests.RequestException as error:
         status = error.response.status_code if error.response is not None else None
         cause = f"the server answered {status}" if status else "no connection, or it broke off"
-        raise ZooError(by_hand(store, wanted, f"could not be downloaded ({cause})")) from error
+        raise ZooError(by_hand(store, wanted, f"The download failed: {cause}.")) from error
     except ZooError as error:
         download_path(name).unlink()  # so that the next try does not meet the same bad copy
-        raise ZooError(by_hand(store, wanted, f"came down unusable. {str(error).rstrip('.')}")) from error
+        raise ZooError(by_hand(store, wanted, f"The download was of no use. {error}")) from error
 
 
 def by_hand(store: Store, wanted: dict[str, list[str]], cause: str) -> str:
-    lines = [f"{store.entry.name} is not in {store.root}, and {cause}."]
+    lines = [f"Files of {store.entry.name} are missing from {store.root}. {cause}"]
     for name, files in wanted.items():
         lines += [
             f"It needs {' and '.join(files)}, from {address(name)}",
@@ -100,8 +152,8 @@ def by_hand(store: Store, wanted: dict[str, list[str]], cause: str) -> str:
     return "\n".join(lines)
 
 
-def add(store: Store, source: Path, only: Collection[str] | None = None) -> list[str]:
-    """Copy the data set's files from an archive, a folder or a single file, and return their names.
+def add(store: Store, source: Path, only: Collection[str] | None = None) -> None:
+    """Copy the data set's files from an archive, a folder or a single file.
 
     Nothing lands before it has been read and found sound, and no file already there is replaced.
     """
@@ -127,7 +179,6 @@ def add(store: Store, source: Path, only: Collection[str] | None = None) -> list
         store.folder.mkdir(exist_ok=True)
         for file in store.missing(new):
             (folder / file).replace(store.folder / file)
-    return new
 
 
 def _file_of(entry: DatasetEntry, path: PurePosixPath) -> str | None:

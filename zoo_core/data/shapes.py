@@ -5,11 +5,14 @@ that float32 holds exactly, so that they are the same on every machine.
 """
 
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from zoo_core.data.dataset import Dataset
+from zoo_core.data.dataset import Dataset, fingerprint
+from zoo_core.interfaces.errors import extra
+from zoo_core.interfaces.files import cache_dir, staged
 
 SIDE, PER_CLASS, TEST_PER_CLASS, FILTERS = 32, 40, 8, 64
 FORMS = ("disc", "square", "triangle", "cross")
@@ -85,3 +88,15 @@ def make_shapes() -> Dataset:
         version="synthetic",
         notes=["shapes is synthetic: scores on it say nothing about real data."],
     )
+
+
+def shape_photos() -> list[Path]:
+    """The images as PNG files, written to the cache on first use."""
+    images = draw_images()
+    folder = cache_dir() / f"shapes-{fingerprint(images)}"
+    paths = [folder / f"{row:04}.png" for row in range(len(images))]
+    for path, image in zip(paths, images, strict=True):
+        if not path.exists():
+            with staged(path) as staging:
+                extra("PIL.Image", "images").fromarray(image).save(staging)
+    return paths

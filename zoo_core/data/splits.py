@@ -6,13 +6,16 @@ import numpy as np
 
 from zoo_core.data.dataset import Dataset, fingerprint
 from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.photos import Photos
+
+Inputs = np.ndarray | Photos
 
 
 @dataclass(frozen=True)
 class Sample:
     """A copy of some rows, labelled by place in a `Task`'s classes."""
 
-    inputs: np.ndarray
+    inputs: Inputs
     labels: np.ndarray
 
 
@@ -26,7 +29,10 @@ class Task:
     seen: int
 
     def fingerprint(self) -> str:
-        return fingerprint(self.train.inputs, self.train.labels, self.class_vectors)
+        inputs = self.train.inputs
+        return fingerprint(
+            inputs.digests if isinstance(inputs, Photos) else inputs, self.train.labels, self.class_vectors
+        )
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class Split:
     def _sample(self, dataset: Dataset, rows: np.ndarray) -> Sample:
         place = np.full(len(dataset.class_vectors), -1)
         place[self.classes] = np.arange(len(self.classes))
-        return Sample(dataset.features[rows], place[dataset.labels[rows]])
+        return Sample((dataset.photos or dataset.features)[rows], place[dataset.labels[rows]])
 
 
 def final_split(dataset: Dataset) -> Split:

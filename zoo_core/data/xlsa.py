@@ -47,7 +47,7 @@ def read_folder(folder: Path, semantics: str | None) -> Dataset:
 
 
 def read_files(feature_file: Path, split_file: Path, name: str) -> Dataset:
-    rows = _read(feature_file, ["features", "labels"], [])
+    rows = _read(feature_file, ["features", "labels"], ["image_files"])
     locs = [f"{split}_loc" for split in SPLITS]
     split = _read(split_file, ["att", *locs], ["allclasses_names", "train_loc", "val_loc"])
 
@@ -85,6 +85,7 @@ def read_files(feature_file: Path, split_file: Path, name: str) -> Dataset:
         test_seen=test_seen,
         test_unseen=test_unseen,
         validation_classes=validation,
+        image_files=rows["image_files"] if len(rows.get("image_files", ())) == len(labels) else None,
         semantics=split_file.name[: -len(SUFFIX)],
     )
     heading = (

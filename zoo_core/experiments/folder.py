@@ -10,12 +10,11 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import save as pack_arrays
-from safetensors.torch import load_file, save_file
 
 from zoo_core.evaluation.metrics import Marking
 from zoo_core.experiments.result import FORMAT, Result
 from zoo_core.interfaces.errors import ZooError
-from zoo_core.interfaces.files import staged, write_whole
+from zoo_core.interfaces.files import write_whole
 from zoo_core.interfaces.part import Sizes
 from zoo_core.recipes.recipe import Recipe
 from zoo_core.registry.plugins import Registry
@@ -70,10 +69,9 @@ class RunFolder:
         write_whole(self.path / "recipe.toml", recipe.to_toml())
 
     def write_model(self, model: Model, class_names: list[str], calibration: float) -> None:
-        with staged(self.weights) as path:
-            save_file({key: value.cpu().contiguous() for key, value in model.state_dict().items()}, path)
+        model.save(self.weights)
         card = ModelCard(
-            recipe=model.recipe, sizes=model.sizes, class_names=class_names, calibration=calibration
+            recipe=model.recipe, sizes=model.given, class_names=class_names, calibration=calibration
         )
         write_whole(self.path / "model.json", card.model_dump_json(indent=2))
 
@@ -96,13 +94,13 @@ class RunFolder:
     def read_model(self, registry: Registry) -> tuple[Model, ModelCard]:
         card = self._read("model.json", ModelCard)
         try:
-            model = Model(card.recipe, card.sizes, registry, seed=0)
+            model = Model(card.recipe, card.sizes, registry, seed=0, losses=False)
         except ZooError as error:
             raise ZooError(
                 f"{self.path} needs a part that is not to be had. {error} Install its plugin."
             ) from error
         try:
-            model.load_state_dict(load_file(self.weights))
+            model.load(self.weights)
         except (OSError, SafetensorError, RuntimeError) as error:
             cause = str(error).splitlines()[0]
             raise ZooError(

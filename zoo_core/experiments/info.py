@@ -17,7 +17,8 @@ from zoo_core.registry.plugins import Registry
 def info(name: str | Path, *, dataset: str | None = None, **changes: Any) -> dict[str, Any]:
     """Describe a method or recipe file, a part or a data set.
 
-    For a method, `changes` are `run`'s `preset`, `use`, `set` and `epochs`, and `dataset` names the data
+    For a method, `changes` are `run`'s `preset`, `input`, `features`, `use`, `set` and `epochs`, and
+    `dataset` names the data
     set whose settings the preset should take.
     """
     registry, text = Registry(), str(name)

@@ -8,6 +8,7 @@ from zoo_core.data.dataset import Dataset
 from zoo_core.data.splits import Sample, Split, final_split, validation_split
 from zoo_core.evaluation.metrics import Marking, Verdicts
 from zoo_core.evaluation.selection import Candidate
+from zoo_core.interfaces.progress import Progress
 from zoo_core.recipes.recipe import Recipe
 from zoo_core.training.model import Model
 from zoo_core.training.runner import Runner, Workshop
@@ -21,8 +22,10 @@ class Trained:
     validation: list[Candidate] = field(default_factory=list)
 
 
-def mark(model: Model, exam: Sample) -> Marking:
-    return Marking(Verdicts.of(model.scores(exam.inputs), model.sizes.seen), exam.labels, model.sizes.seen)
+def mark(model: Model, exam: Sample, progress: Progress) -> Marking:
+    return Marking(
+        Verdicts.of(model.scores(exam.inputs, progress), model.sizes.seen), exam.labels, model.sizes.seen
+    )
 
 
 def train(recipe: Recipe, dataset: Dataset, select: str, shop: Workshop) -> Trained:
@@ -69,7 +72,7 @@ def _oracle(recipe: Recipe, dataset: Dataset, split: Split, shop: Workshop) -> T
 def _examine(runner: Runner, epochs: Iterator[int], exam: Sample, calibrate: bool) -> Iterator[Candidate]:
     for epoch in epochs:
         runner.model.fit_classifier(runner.data)
-        candidate = Candidate.marked(epoch, mark(runner.model, exam), calibrate)
+        candidate = Candidate.marked(epoch, mark(runner.model, exam, runner.shop.progress), calibrate)
         record = {"pass": runner.name, "epoch": epoch, "calibration": candidate.calibration}
         runner.shop.log(record | {"scores": asdict(candidate.metrics)})
         runner.shop.progress.status(f"H {candidate.harmonic:.1f} at epoch {epoch}")

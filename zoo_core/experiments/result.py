@@ -43,7 +43,11 @@ class Result(Scores):
     format: int = FORMAT
     method: str
     preset: str
+    input: str
+    features: str | None
     changes: list[str]
+    adapted: bool
+    trained_on_unseen_vectors: bool
     selection: str
     oracle: bool
     epoch: int

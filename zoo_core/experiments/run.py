@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo_core.data.dataset import Dataset
-from zoo_core.data.load import load_dataset, name_of
+from zoo_core.data.load import has_photos, load_dataset, name_of
 from zoo_core.data.splits import final_split, validation_split
 from zoo_core.evaluation.metrics import Metrics
 from zoo_core.evaluation.selection import RULES
@@ -17,11 +17,12 @@ from zoo_core.experiments import protocol
 from zoo_core.experiments.folder import RunFolder
 from zoo_core.experiments.result import DataFacts, Result, Validated, fields_of
 from zoo_core.interfaces.errors import ZooError, suggest
+from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.progress import Progress
+from zoo_core.recipes.check import Wiring
 from zoo_core.recipes.recipe import Recipe
 from zoo_core.recipes.resolve import Request, resolve
 from zoo_core.registry.plugins import Registry
-from zoo_core.training.device import Hardware
 from zoo_core.training.log import appender
 from zoo_core.training.runner import Workshop
 
@@ -33,6 +34,8 @@ def run(
     data_dir: str | Path | None = None,
     semantics: str | None = None,
     preset: str | None = None,
+    input: str | None = None,
+    features: str | Path | None = None,
     use: Mapping[str, str] | None = None,
     set: Mapping[str, Any] | None = None,
     epochs: int | None = None,
@@ -58,6 +61,8 @@ class Plan:
     data_dir: str | Path | None = None
     semantics: str | None = None
     preset: str | None = None
+    input: str | None = None
+    features: str | Path | None = None
     use: Mapping[str, str] | None = None
     set: Mapping[str, Any] | None = None
     epochs: int | None = None
@@ -73,7 +78,9 @@ class Plan:
         if self.seed < 0:
             raise ZooError(f"The seed is {self.seed}, and must be 0 or more.")
         self.registry = Registry()
-        self.request = Request(self.method, self.preset, self.use or {}, self.set or {}, self.epochs)
+        self.request = Request(
+            self.method, self.preset, self.use or {}, self.set or {}, self.epochs, self.input, self.features
+        )
         self.resolved = resolve(self.request, name_of(self.dataset), self.registry)
         self.hardware = Hardware.choose(self.device, self.precision)
         if self.out:
@@ -89,15 +96,15 @@ class Plan:
         }
 
     def load(self, progress: Progress) -> Dataset:
-        return load_dataset(
-            self.dataset, self.semantics or self.resolved.recipe.semantics, self.data_dir, progress
-        )
+        recipe = self.resolved.recipe
+        semantics = self.semantics or recipe.semantics
+        return load_dataset(self.dataset, semantics, self.data_dir, progress, recipe.chain()[0].input)
 
     def carry_out(self, progress: Progress) -> Result:
         started = time.perf_counter()
         recipe, data = self.resolved.recipe, self.load(progress)
         recipe = recipe.model_copy(update={"semantics": data.semantics})
-        notes = [*data.notes, *self._protocol_notes(data)]
+        notes = [*data.notes, *self._recipe_notes(data), *self._protocol_notes(data)]
         folder = RunFolder.create(self.out, f"{recipe.name}-{data.name}")
         folder.write_recipe(recipe)
         hardware = self.hardware.describe()
@@ -113,13 +120,17 @@ class Plan:
         folder.write_model(
             trained.model, [data.class_names[each] for each in split.classes], trained.calibration
         )
-        marking = protocol.mark(trained.model, split.exam(data))
+        marking = protocol.mark(trained.model, split.exam(data), progress)
         folder.write_test_outputs(split.held_out, marking, trained.calibration)
         metrics = marking.metrics(trained.calibration)
         result = Result(
             **fields_of(metrics),
             method=recipe.name,
             preset=recipe.preset,
+            input=recipe.chain()[0].input,
+            features=recipe.features and recipe.features.name,
+            adapted=any(link.adapted for link in recipe.chain()),
+            trained_on_unseen_vectors=self._reads_unseen_vectors(),
             changes=self.request.flags(),
             selection=self.select,
             oracle=self.select == "test",
@@ -139,6 +150,19 @@ class Plan:
         )
         folder.write_result(result)
         return result
+
+    def _reads_unseen_vectors(self) -> bool:
+        wirings = [Wiring(link, self.registry) for link in self.resolved.recipe.chain()]
+        return any("unseen vectors" in needs for wiring in wirings for needs in wiring.needs.values())
+
+    def _recipe_notes(self, data: Dataset) -> list[str]:
+        chain = self.resolved.recipe.chain()
+        notes = [link.adapted for link in chain if link.adapted]
+        if self.resolved.could_take_images and chain[0].input == "features" and has_photos(data):
+            notes.append(f"{data.name} has photos: `--input images` trains {chain[0].name} on them.")
+        if self._reads_unseen_vectors():
+            notes.append("Training used the unseen classes' vectors, so this run is not strictly inductive.")
+        return notes
 
     def _protocol_notes(self, data: Dataset) -> list[str]:
         if self.select != "val":
@@ -169,7 +193,11 @@ class Plan:
         return notes
 
     def _versions(self, recipe: Recipe) -> dict[str, str]:
-        owners = {self.registry.owners[role, table["use"]].package for _, role, table in recipe.slots()}
+        owners = {
+            self.registry.owners[role, table["use"]].package
+            for link in recipe.chain()
+            for _, role, table in link.slots()
+        }
         packages = ["gzsl-zoo", "torch", "numpy", *sorted(owner.split()[0] for owner in owners if owner)]
         return {"python": platform.python_version()} | {name: version(name) for name in packages}
 

@@ -14,9 +14,9 @@ from zoo_core.experiments.folder import RunFolder
 from zoo_core.experiments.protocol import mark
 from zoo_core.experiments.result import Result, fields_of
 from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.progress import Progress
 from zoo_core.registry.plugins import Registry
-from zoo_core.training.device import Hardware
 from zoo_core.training.model import Model
 
 
@@ -30,18 +30,18 @@ class Predictor:
 
     def predict(self, inputs: ArrayLike) -> list[str]:
         """The name of each row's best class."""
-        verdicts = Verdicts.of(self.model.scores(self._checked(inputs)), self.model.sizes.seen)
+        verdicts = Verdicts.of(self.model.scores(self._checked(inputs), Progress()), self.model.sizes.seen)
         return [self.classes[each] for each in verdicts.predictions(self.calibration)]
 
     def scores(self, inputs: ArrayLike) -> np.ndarray:
         """[rows, classes], with the calibration taken off the seen classes."""
-        chunks = [chunk.cpu().numpy() for chunk, _ in self.model.scores(self._checked(inputs))]
+        chunks = [chunk.cpu().numpy() for chunk, _ in self.model.scores(self._checked(inputs), Progress())]
         scores = np.concatenate(chunks or [np.zeros((0, len(self.classes)), dtype=np.float32)])
         scores[:, : self.model.sizes.seen] -= self.calibration
         return scores
 
     def _checked(self, inputs: ArrayLike) -> np.ndarray:
-        rows, width = np.ascontiguousarray(inputs, dtype=np.float32), self.model.sizes.features
+        rows, width = np.ascontiguousarray(inputs, dtype=np.float32), self.model.given.features
         if rows.ndim != 2 or rows.shape[1] != width:
             raise ZooError(f"The model takes rows of {width} features, and was given the shape {rows.shape}.")
         if not np.isfinite(rows).all():
@@ -80,12 +80,14 @@ def evaluate(
             raise ZooError(
                 f"The run's data is no longer at {facts.location}. Say where it is with --dataset."
             )
-    data = load_dataset(dataset, facts.semantics, data_dir, progress)
+    data = load_dataset(dataset, facts.semantics, data_dir, progress, result.input)
     if changed := [key for key, value in facts.fingerprints.items() if data.fingerprints.get(key) != value]:
         raise ZooError(
             f"{data.location} is not the data that {folder.path} was trained on: it differs in its "
             f"{' and '.join(changed).replace('_', ' ')}. Point --dataset at that data, or train anew."
         )
-    metrics = mark(predictor.model, final_split(data).exam(data)).metrics(predictor.calibration)
+    metrics = mark(predictor.model, final_split(data).exam(data), progress or Progress()).metrics(
+        predictor.calibration
+    )
     seconds = round(time.perf_counter() - started, 2)
     return result.model_copy(update=fields_of(metrics) | {"run": str(folder.path), "seconds": seconds})

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from torch import Tensor
 
+from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.part import Parts
 
 T = TypeVar("T")
@@ -17,7 +18,8 @@ Outputs = dict[str, Tensor]
 class TrainingData:
     """The rows that may be fitted, and nothing else: no test row is within reach of this object.
 
-    `class_vectors` has the `seen` classes first; `labels` index it.
+    `inputs` is a tensor of features, or what an image embedder has prepared. `class_vectors` has the `seen`
+    classes first; `labels` index it.
     """
 
     inputs: Any
@@ -35,6 +37,7 @@ class Rows:
 
     inputs: Tensor
     labels: Tensor
+    second_view: Tensor | None = None
 
 
 class Batch:
@@ -44,8 +47,18 @@ class Batch:
         self.rows = rows
         self.labels = rows.labels
         self.class_vectors = class_vectors[: parts.sizes.seen]
+        self._unseen_vectors = class_vectors[parts.sizes.seen :]
         self._parts = parts
         self._memo: dict[Hashable, Any] = {}
+
+    @property
+    def unseen_vectors(self) -> Tensor:
+        """For a loss that lists "unseen vectors" among its needs, so that the result can record their use."""
+        if not len(self._unseen_vectors):
+            raise ZooError(
+                'A loss reads the unseen classes\' vectors. It must list "unseen vectors" in its `needs`.'
+            )
+        return self._unseen_vectors
 
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute once what several losses of a step ask for."""

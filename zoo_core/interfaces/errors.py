@@ -2,17 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 
 class ZooError(Exception):
     """A problem that the user can fix. The command line shows its message and no traceback."""
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or all of them."""
+def suggest(name: str, known: Iterable[str], most: int = 20) -> str:
+    """A sentence that offers the nearest known name, or all of them if they are few."""
     by_lower = {choice.lower(): choice for choice in known}
     if close := get_close_matches(name.lower(), by_lower, n=1):
         return f"Did you mean '{by_lower[close[0]]}'?"
+    if len(by_lower) > most:
+        return ""
     return f"Choose from: {', '.join(by_lower.values())}." if by_lower else "There are none."
 
 
@@ -26,3 +30,13 @@ def some(items: Sequence[object], most: int = 5) -> str:
     """The first few items, and how many more there are."""
     shown = ", ".join(str(item) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+def extra(module: str, name: str) -> Any:
+    """Import a module that comes with one of the zoo's extras."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ZooError(
+            f'This needs the `{name}` extra ({error}). In the zoo\'s checkout, run: pip install ".[{name}]"'
+        ) from error

@@ -43,7 +43,7 @@ class Part(nn.Module):
 
     @classmethod
     def needs(cls, options: Any) -> list[str]:
-        """What the recipe must hold: a slot ("generator") or one of its offers ("embedder.projection")."""
+        """Slots ("generator"), their offers ("embedder.projection"), or an input ("features", "images")."""
         return []
 
     @classmethod

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from zoo_core.interfaces.batch import Batch, Outputs, TrainingData
 from zoo_core.interfaces.part import Part, Parts
+from zoo_core.interfaces.progress import Progress
 
 
 class Scaler(Part):
@@ -24,7 +25,7 @@ class Scaler(Part):
         self.width = width
 
     def fit(self, rows: Tensor) -> None:
-        raise NotImplementedError
+        """Learn from the rows, if there is anything to learn."""
 
     def forward(self, rows: Tensor) -> Tensor:
         raise NotImplementedError
@@ -34,6 +35,13 @@ class Embedder(Part):
     """Inputs -> named outputs. There is always an "embedding"; `offers` names any others."""
 
     widths: dict[str, int]
+
+    def load_pretrained(self) -> None:
+        """Take on weights from elsewhere. Called before training, and never when a saved model is opened."""
+
+    def prepare(self, inputs: Any, progress: Progress, training: bool) -> Any:
+        """Turn `Photos` into something that gives batches as a tensor does: by `split` and `index_select`."""
+        return inputs
 
     def forward(self, inputs: Tensor) -> Outputs:
         raise NotImplementedError

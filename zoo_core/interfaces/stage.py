@@ -103,3 +103,7 @@ class StepOptions(Stage.Options):
     decay: PositiveFloat = Field(1.0, description="multiplies every rate after each `decay_every` epochs")
     decay_every: PositiveInt = 1
     accumulate: list[str] = Field([], description="slots whose gradients are cleared once an epoch")
+    frozen: list[str] = Field([], description="slots, or submodules that they offer, which do not learn here")
+    fixed_statistics: bool = Field(
+        False, description="batch norm uses its running statistics, and keeps them"
+    )

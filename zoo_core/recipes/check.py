@@ -86,12 +86,12 @@ class Wiring:
     def __init__(self, recipe: Recipe, registry: Registry) -> None:
         self.recipe, self.registry = recipe, registry
         self.needs: dict[str, list[str]] = {}
-        self.offers: set[str] = {recipe.input}
+        self.offers: set[str] = {recipe.input, "unseen vectors"}
         self.stages: dict[str, Any] = {}
         self.names: dict[str, str] = {}
         for slot, role, table in recipe.slots():
             part, options = part_and_options(registry, role, table)
-            self.needs[slot] = part.needs(options)
+            self.needs[slot] = part.needs(options) + (["features"] if slot == "feature_scaler" else [])
             self.offers |= {slot, *(f"{slot}.{offer}" for offer in part.offers(options))}
             self.names[slot] = f"{slot} ('{table['use']}')"
             if role == "stage":
@@ -150,6 +150,7 @@ class Wiring:
         found += [self._unmet(who, need) for need in batches.needs(drawing) if need not in self.offers]
         slots = [*self.recipe.parts, *self.recipe.losses]
         named = [(f"{name}.{key}", getattr(options, key), slots) for key in ("accumulate", "optimisers")]
+        named += [(f"{name}.frozen", options.frozen, sorted(each for each in self.offers if " " not in each))]
         for key, step in options.steps.items():
             named += [(f"{name}.steps.{key}.losses", step.losses, list(self.recipe.losses))]
             named += [(f"{name}.steps.{key}.update", step.update, slots)]

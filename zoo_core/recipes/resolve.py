@@ -24,6 +24,8 @@ class Request:
     use: Mapping[str, str] = field(default_factory=dict)
     set: Mapping[str, Any] = field(default_factory=dict)
     epochs: int | None = None
+    input: str | None = None
+    features: str | Path | None = None
 
     def flags(self) -> list[str]:
         """The changes to the preset, as they would be typed."""
@@ -37,14 +39,51 @@ class Resolved:
     recipe: Recipe
     document: Document
     sources: dict[str, str]
+    could_take_images: bool  # whether the first recipe of the chain could
 
 
 def resolve(request: Request, dataset: str | None, registry: Registry) -> Resolved:
     """`dataset` is the name by which a preset finds its settings."""
-    document = Document.find(request.method, registry)
+    return _resolve(Document.find(request.method, registry), request, dataset, registry)
+
+
+def _apart(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A recipe's own changes, and those that `features.` sends to the recipe in front of it."""
+    theirs = {key.removeprefix("features."): changes[key] for key in changes if key.startswith("features.")}
+    return {key: changes[key] for key in changes if not key.startswith("features.")}, theirs
+
+
+def _upstream(
+    document: Document, request: Request, dataset: str | None, registry: Registry
+) -> Resolved | None:
+    """What `--features` names, or else what the recipe does: a method's name, or a whole recipe."""
+    named = request.features or document.content.get("features")
+    use, set = _apart(request.use)[1], _apart(request.set)[1]
+    if named is None:
+        if use or set:
+            raise ZooError(
+                f"features.{next(iter(use | set))} changes the recipe of `--features METHOD`. Give one."
+            )
+        return None
+    front = (
+        Document(f"{document.label} [features]", named)
+        if isinstance(named, dict)
+        else Document.find(named, registry)
+    )
+    if front == document and not request.features:
+        raise ZooError(f"{document.label} names itself under `features`. Name another recipe there.")
+    preset = request.preset if front.presets else None
+    if preset and not front.needs_dataset(preset.partition(":")[0]):
+        preset = preset.partition(":")[0]
+    return _resolve(front, Request(front.label, preset, use, set, input=request.input), dataset, registry)
+
+
+def _resolve(document: Document, request: Request, dataset: str | None, registry: Registry) -> Resolved:
     heading = f"The recipe {document.label} cannot run"
-    draft = document.draft(request.preset, dataset, None)
+    upstream = _upstream(document, request, dataset, registry)
+    draft = document.draft(request.preset, dataset, "features" if upstream else request.input)
     table = draft.table
+    table["features"] = upstream and upstream.recipe
     try:
         Recipe.model_validate(table)
     except ValidationError as error:
@@ -61,9 +100,9 @@ def resolve(request: Request, dataset: str | None, registry: Registry) -> Resolv
             problems.append(str(error))
 
     had = set(table["losses"])
-    for slot, name in request.use.items():
+    for slot, name in _apart(request.use)[0].items():
         attempt(edits.use, slot, name, registry)
-    for key, value in request.set.items():
+    for key, value in _apart(request.set)[0].items():
         attempt(edits.set_value, key, value)
     edits.drop_unused(table)
     if request.epochs is not None:
@@ -74,4 +113,5 @@ def resolve(request: Request, dataset: str | None, registry: Registry) -> Resolv
             edits.place_loss(table, slot, registry)
         problems += Wiring(Recipe.model_validate(table), registry).problems()
     refuse(heading, problems + unsound)
-    return Resolved(Recipe.model_validate(table), document, draft.sources)
+    images = upstream.could_take_images if upstream else "images" in document.content.get("inputs", {})
+    return Resolved(Recipe.model_validate(table), document, draft.sources, images)

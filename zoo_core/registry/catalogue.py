@@ -22,6 +22,7 @@ class DatasetEntry:
     licence: str
     counts: dict[str, int]
     files: dict[str, DataFile] = field(default_factory=dict)
+    images: DataFile | None = None
 
 
 @dataclass(frozen=True)
@@ -41,5 +42,6 @@ def catalogue() -> Catalogue:
     datasets = {}
     for name, table in content["datasets"].items():
         files = {file: DataFile(**facts) for file, facts in table.pop("files", {}).items()}
-        datasets[name] = DatasetEntry(name, files=files, **table)
+        images = DataFile(**table.pop("images")) if "images" in table else None
+        datasets[name] = DatasetEntry(name, files=files, images=images, **table)
     return Catalogue(content["plugins"], content["downloads"], datasets)

@@ -91,6 +91,8 @@ def data_text(reports: list[Record]) -> str:
                 + ("" if report["validation_classes"] else "; a run draws them from its seed"),
             ],
             ["widths", f"{report['features']} features, class vectors of {report['attributes']}"],
+            ["photos", "here" if report["photos"] else "none"],
+            *([key.replace("_", " "), report[key]] for key in ("backbone", "text_model") if report[key]),
             ["version", report["version"]],
             *(["note", note] for note in report["notes"]),
         ]
@@ -101,7 +103,9 @@ def data_text(reports: list[Record]) -> str:
 
 
 def result_text(result: Record, rule: str) -> str:
-    title = "{method} on {data[name]} ({data[semantics]}), preset {preset}, seed {seed}".format(**result)
+    label = result["method"] + (f" with {result['features']} features" if result["features"] else "")
+    label += " (adapted)" if result["adapted"] else ""
+    title = label + " on {data[name]} ({data[semantics]}), preset {preset}, seed {seed}".format(**result)
     rows = [["", *(name.rjust(4) for name in SCORES.values())]]
     rows.append(["test (oracle)" if result["oracle"] else "test", *(score(result[key]) for key in SCORES)])
     if result["selection"] == "val":

@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import cast
+from pathlib import Path
+from typing import Any, cast
 
-import numpy as np
 import torch
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from zoo_core.data.splits import Task
-from zoo_core.interfaces.batch import TrainingData
+from zoo_core.data.splits import Inputs, Task
+from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.files import staged
 from zoo_core.interfaces.part import Part, Parts, Sizes
+from zoo_core.interfaces.photos import Photos
+from zoo_core.interfaces.progress import Progress
 from zoo_core.interfaces.roles import FinalClassifier, Scaler
 from zoo_core.recipes.recipe import Recipe, part_and_options
 from zoo_core.registry.plugins import Registry
-from zoo_core.training.device import derive, seeded
+from zoo_core.training.seeds import derive, seeded
 
 CPU = torch.device("cpu")
 SCALED = {"feature_scaler": "features", "class_scaler": "attributes"}
@@ -23,22 +27,29 @@ ROWS_AT_ONCE = 1024
 
 
 class Model(nn.Module):
-    """Owns every part once. `sizes` are those of the data as it comes, before scaling."""
+    """Owns every part once, and the model in front of it if there is one. `given` are the raw data's sizes."""
 
     class_vectors: Tensor
 
-    def __init__(self, recipe: Recipe, sizes: Sizes, registry: Registry, seed: int) -> None:
+    def __init__(
+        self, recipe: Recipe, given: Sizes, registry: Registry, seed: int, losses: bool = True
+    ) -> None:
         super().__init__()
-        self.recipe, self.sizes, self.registry, self.seed = recipe, sizes, registry, seed
-        self.register_buffer("class_vectors", torch.zeros(sizes.classes, sizes.attributes))
-        self._tables = {slot: (role, table) for slot, role, table in recipe.slots() if role != "stage"}
+        self.recipe, self.given, self.registry, self.seed = recipe, given, registry, seed
+        self.register_buffer("class_vectors", torch.zeros(given.classes, given.attributes))
+        self.upstream = recipe.features and Model(recipe.features, given, registry, seed, losses=False)
+        self.sizes = (
+            replace(given, features=self.upstream.parts.embedder.widths["embedding"])
+            if self.upstream
+            else given
+        )
+        left_out = ("stage",) if losses else ("stage", "loss")
+        self._tables = {slot: (role, table) for slot, role, table in recipe.slots() if role not in left_out}
         self._built: dict[str, Part] = {}
-        self.parts = Parts(sizes, self._tables, self._build)
+        self.parts = Parts(self.sizes, self._tables, self._build)
         widths = {size: self._scaler(slot).width for slot, size in SCALED.items() if slot in self.parts}
-        self.parts.sizes = replace(sizes, **widths)
-        self.owned = nn.ModuleDict()
-        for slot in self.parts:
-            self.owned[slot] = self.parts[slot]
+        self.parts.sizes = replace(self.sizes, **widths)
+        self.owned = nn.ModuleDict({slot: self.parts[slot] for slot in self.parts})
         self.eval()
 
     def _build(self, slot: str) -> Part:
@@ -61,23 +72,31 @@ class Model(nn.Module):
     def final_classifier(self) -> FinalClassifier:
         return cast(FinalClassifier, self.parts["classifier"])
 
-    def _scale(self, slot: str, rows: Tensor) -> Tensor:
+    def _scale(self, slot: str, rows: Any) -> Any:
         if slot not in self.parts:
             return rows
         return torch.cat([self.parts[slot](chunk) for chunk in rows.split(ROWS_AT_ONCE)])
 
+    def _arriving(self, inputs: Inputs, progress: Progress) -> Tensor | Photos:
+        """This model's own inputs: the upstream model's embeddings, or what was given."""
+        if self.upstream:
+            return torch.cat([outputs["embedding"] for outputs in self.upstream.embed(inputs, progress)])
+        return inputs if isinstance(inputs, Photos) else torch.asarray(inputs, device=self.device)
+
     @torch.no_grad()
-    def adopt(self, task: Task) -> TrainingData:
+    def adopt(self, task: Task, progress: Progress) -> TrainingData:
         """Fit the scalers on a task's rows and seen classes, and return its data, scaled, on the device."""
         self.class_vectors.copy_(torch.from_numpy(task.class_vectors))
-        rows = torch.from_numpy(task.train.inputs).to(self.device)
+        with seeded(derive(self.seed, "pretrained"), self.device):
+            self.parts.embedder.load_pretrained()
+        rows: Any = self._arriving(task.train.inputs, progress)
         for slot, fitted_on in (("feature_scaler", rows), ("class_scaler", self.class_vectors[: task.seen])):
             if slot in self.parts:
                 with seeded(derive(self.seed, "fit", slot), self.device):
                     self._scaler(slot).fit(fitted_on)
+        rows = self.parts.embedder.prepare(self._scale("feature_scaler", rows), progress, training=True)
         labels = torch.from_numpy(task.train.labels).to(self.device)
-        vectors = self._scale("class_scaler", self.class_vectors)
-        return TrainingData(self._scale("feature_scaler", rows), labels, vectors, task.seen)
+        return TrainingData(rows, labels, self._scale("class_scaler", self.class_vectors), task.seen)
 
     def fit_classifier(self, data: TrainingData) -> None:
         self.eval()
@@ -85,13 +104,19 @@ class Model(nn.Module):
             self.final_classifier.fit(data)
 
     @torch.no_grad()
-    def scores(self, inputs: np.ndarray) -> Iterator[tuple[Tensor, Tensor]]:
-        """For chunk after chunk of rows: scores over all classes, and over the unseen ones alone."""
+    def embed(self, inputs: Inputs, progress: Progress) -> Iterator[Outputs]:
+        """The embedder's outputs for chunk after chunk of rows."""
         self.eval()
+        if len(inputs):
+            rows = self.parts.embedder.prepare(self._arriving(inputs, progress), progress, training=False)
+            for chunk in rows.split(ROWS_AT_ONCE):
+                yield self.parts.embedder(self._scale("feature_scaler", chunk))
+
+    @torch.no_grad()
+    def scores(self, inputs: Inputs, progress: Progress) -> Iterator[tuple[Tensor, Tensor]]:
+        """For chunk after chunk of rows: scores over all classes, and over the unseen ones alone."""
         vectors = self._scale("class_scaler", self.class_vectors)
-        for start in range(0, len(inputs), ROWS_AT_ONCE):
-            rows = torch.tensor(inputs[start : start + ROWS_AT_ONCE], device=self.device)
-            embedded = self.parts.embedder(self._scale("feature_scaler", rows))
+        for embedded in self.embed(inputs, progress):
             scores = self.final_classifier(embedded, vectors)
             if not scores.isfinite().all():
                 raise ZooError(
@@ -100,3 +125,14 @@ class Model(nn.Module):
                 )
             unseen = self.final_classifier.unseen_scores(embedded, vectors)
             yield scores, scores[:, self.sizes.seen :] if unseen is None else unseen
+
+    def save(self, path: Path) -> None:
+        """Store what predicting needs, which leaves out the losses' own weights and state."""
+        losses = tuple(f"owned.{slot}." for slot in self.recipe.losses)
+        weights = {key: value for key, value in self.state_dict().items() if not key.startswith(losses)}
+        with staged(path) as staging:
+            save_file({key: value.cpu().contiguous() for key, value in weights.items()}, staging)
+
+    def load(self, path: Path) -> None:
+        """For a model that was built without its losses."""
+        self.load_state_dict(load_file(path))

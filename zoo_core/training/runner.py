@@ -9,15 +9,18 @@ import torch
 
 from zoo_core.data.splits import Task
 from zoo_core.interfaces.errors import refuse
+from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.part import Sizes
+from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
 from zoo_core.interfaces.stage import Batches, Session, Stage
 from zoo_core.recipes.check import Wiring
 from zoo_core.recipes.recipe import Recipe, part_and_options
 from zoo_core.registry.plugins import Registry
-from zoo_core.training.device import Hardware, derive, seeded
 from zoo_core.training.log import EpochTerms, Write
 from zoo_core.training.model import Model
+from zoo_core.training.seeds import derive, seeded
+from zoo_core.training.upstream import identity, load_or_train
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,30 @@ class Runner:
     def __init__(self, recipe: Recipe, task: Task, shop: Workshop, name: str) -> None:
         self.shop, self.name = shop, name
         classes, attributes = task.class_vectors.shape
-        sizes = Sizes(task.train.inputs.shape[1], attributes, task.seen, classes)
+        inputs = task.train.inputs
+        sizes = Sizes(0 if isinstance(inputs, Photos) else inputs.shape[1], attributes, task.seen, classes)
         self.model = Model(recipe, sizes, shop.registry, shop.seed).to(shop.hardware.device)
         self._refuse_untrained_parts()
-        self.data = self.model.adopt(task)
+        if self.model.upstream:
+            self._train_upstream(self.model.upstream, task)
+        self.data = self.model.adopt(task, shop.progress)
         self.stages = {slot: self._stage(slot) for slot in recipe.stages}
+
+    def _train_upstream(self, upstream: Model, task: Task) -> None:
+        """To its last epoch and on this pass's own task, so that it sees no row or class that is held out."""
+        shop, name = self.shop, f"{self.name}, {upstream.recipe.name} features"
+
+        def train() -> Model:
+            runner = Runner(upstream.recipe, task, shop, name)
+            list(runner.train())
+            return runner.model
+
+        key = identity(
+            upstream.recipe, shop.registry, task.fingerprint(), shop.seed, shop.hardware.describe()
+        )
+        if load_or_train(upstream, key, train):
+            shop.progress.say(f"{name}: from the cache")
+            shop.log({"pass": name, "cached": key})
 
     def _refuse_untrained_parts(self) -> None:
         wiring = Wiring(self.model.recipe, self.shop.registry)

@@ -40,10 +40,25 @@ class Steps(Stage):
         self._taught = list(dict.fromkeys(slot for step in steps for slot in [*step.update, *step.losses]))
         for slot in self._taught:
             self.parts[slot].begin_stage()
-        self._weights = {
+        losses = [self.parts[loss] for step in steps for loss in step.losses]
+        asked = any("unseen vectors" in loss.needs(loss.options) for loss in losses)
+        self._class_vectors = session.data.class_vectors[: None if asked else session.data.seen]
+        trainable = {
             slot: [weight for weight in self.parts[slot].parameters() if weight.requires_grad]
             for slot in self.parts
         }
+        named = (name.partition(".") for name in self.options.frozen)
+        self._resting = [self.parts[slot].get_submodule(inside) for slot, _, inside in named]
+        for module in self._resting:
+            module.requires_grad_(False)
+        self._weights = {
+            slot: [each for each in weights if each.requires_grad] for slot, weights in trainable.items()
+        }
+        if self.options.fixed_statistics:
+            modules = (module for slot in self.parts for module in self.parts[slot].modules())
+            self._resting += [
+                module for module in modules if isinstance(module, nn.modules.batchnorm._BatchNorm)
+            ]
         self._optimisers = {
             slot: make_optimiser(self._settings(slot), self._weights[slot])
             for slot in self._taught
@@ -52,7 +67,7 @@ class Steps(Stage):
         try:
             yield
         finally:
-            for slot, weights in self._weights.items():
+            for slot, weights in trainable.items():
                 self.parts[slot].eval().zero_grad()
                 for weight in weights:
                     weight.requires_grad_()
@@ -68,11 +83,13 @@ class Steps(Stage):
             optimiser.param_groups[0]["lr"] = self._settings(slot).rate * decay
             optimiser.zero_grad()
         stream = session.batches.stream(session.data, session.rng)
-        rows = None
+        rows, taught = None, None
         for _ in range(self.iterations(session)):
             terms = []
             for name, step in self.options.steps.items():
-                self._teach({*step.update, *step.losses})
+                if taught is not step:
+                    self._teach({*step.update, *step.losses})
+                    taught = step
                 for _ in range(step.times):
                     rows = next(stream) if step.batch == "fresh" or rows is None else rows
                     terms += self._update(session, name, step, rows)
@@ -83,9 +100,11 @@ class Steps(Stage):
             self.parts[slot].train(slot in slots)
             for weight in weights:
                 weight.requires_grad_(slot in slots)
+        for module in self._resting:
+            module.eval()
 
     def _update(self, session: Session, name: str, step: Step, rows: Rows) -> list[Term]:
-        batch = Batch(rows, session.data.class_vectors, self.parts)
+        batch = Batch(rows, self._class_vectors, self.parts)
         with session.autocast():
             values: dict[str, Tensor] = {loss: self.parts[loss](batch).float() for loss in step.losses}
         total = torch.stack([session.loss_weights[loss] * value for loss, value in values.items()]).sum()

@@ -6,6 +6,8 @@ from zoo_core.interfaces.hooks import PartEntry, hookimpl
 
 PARTS = [
     ("scaler", "minmax", "scalers:MinMax", "Each dimension to [0, 1]"),
+    ("scaler", "unit", "scalers:Unit", "Each row to one length"),
+    ("scaler", "centred", "scalers:Centred", "Each row to unit length, centred, and to one length again"),
     ("scaler", "principal", "scalers:Principal", "Square root, unit length, leading principal components"),
     ("scaler", "span", "scalers:Span", "Class vectors, centred and cut to the seen classes' span"),
     ("embedder", "identity", "embedders:Identity", "The features themselves"),

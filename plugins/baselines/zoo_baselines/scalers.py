@@ -31,6 +31,35 @@ class MinMax(Scaler):
         return (rows - self.low) / self.span
 
 
+class Unit(Scaler):
+    """Scales each row to one length."""
+
+    class Options(Settings):
+        length: PositiveFloat = 1.0
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return F.normalize(rows, dim=1) * self.options.length
+
+
+class Centred(Scaler):
+    """Takes out what all rows share. Class vectors are mostly that: their cosines are often above 0.7."""
+
+    class Options(Settings):
+        length: PositiveFloat = 4.0
+
+    mean: Tensor
+
+    def __init__(self, options: Any, parts: Parts, width: int) -> None:
+        super().__init__(options, parts, width)
+        self.register_buffer("mean", torch.zeros(width))
+
+    def fit(self, rows: Tensor) -> None:
+        self.mean = F.normalize(rows, dim=1).mean(0)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return F.normalize(F.normalize(rows, dim=1) - self.mean, dim=1) * self.options.length
+
+
 class Principal(Scaler):
     """A signed power, unit length, the leading principal components, and a fixed length again.
 

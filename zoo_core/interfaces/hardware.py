@@ -1,9 +1,6 @@
-"""Where a run computes, in what precision, and from which random numbers."""
+"""Where a run computes, and in what precision."""
 
-import hashlib
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,24 +52,3 @@ def _cpu_has_bfloat16() -> bool:
     has = torch.cpu.get_capabilities()
     native = has.get("amx_bf16") or has.get("avx512_bf16")
     return bool(native and torch.ops.mkldnn._is_mkldnn_bf16_supported())
-
-
-def derive(seed: int, *purpose: object) -> int:
-    """A seed for one purpose, so that adding or dropping a part leaves the others' draws as they were."""
-    return int.from_bytes(hashlib.sha256(repr((seed, *purpose)).encode()).digest()[:7])
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch's generators for a block, and give the caller's state back after it."""
-    accelerator = None if device.type == "cpu" else torch.get_device_module(device)
-    before = torch.get_rng_state(), accelerator and accelerator.get_rng_state()
-    torch.default_generator.manual_seed(seed)
-    if accelerator:
-        accelerator.manual_seed(seed)
-    try:
-        yield
-    finally:
-        torch.set_rng_state(before[0])
-        if accelerator:
-            accelerator.set_rng_state(before[1])

@@ -1,0 +1,136 @@
+"""TIK's image encoder: a timm backbone under the two heads."""
+
+from functools import partial
+from math import isqrt
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from zoo_core.interfaces.backbones import make_backbone, pixels, weights_key
+from zoo_core.interfaces.batch import Outputs
+from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.part import Parts, Settings
+from zoo_core.interfaces.photos import Photos, centre_view, stored
+from zoo_core.interfaces.progress import Progress
+from zoo_core.interfaces.roles import Embedder
+from zoo_tik.cut import front, last_stage
+from zoo_tik.heads import Heads
+from zoo_tik.sources import CENTRE, PhotoRows, StoredMaps
+
+
+class Backbone(Embedder):
+    """With `trained = "last"`, what comes before the last stage is run once for each photo and stored."""
+
+    class Options(Settings):
+        model: str = Field("resnet18.a1_in1k", description="any timm name")
+        weights: str = Field("pretrained", description="or 'random', or the path of a file of weights")
+        size: int = Field(224, ge=32, description="in pixels")
+        trained: Literal["all", "last"] = Field("last", description="the whole backbone, or its last stage")
+        last_stride_one: bool = Field(False, description="doubles the side of a ResNet's final map")
+        width: PositiveInt = 2048
+        projection: PositiveInt = 256
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        self.backbone = self._make("random")
+        blank = torch.zeros(1, 3, options.size, options.size)
+        self._last: list[str] = []
+        if options.trained == "last":
+            self._last = last_stage(self.backbone, torch.rand_like(blank)) or []
+            if not self._last:
+                raise ZooError(
+                    f"{options.model} cannot be cut before its last stage. "
+                    "Train all of it: `--set embedder.trained=all --use batches=photo_views`."
+                )
+            self.backbone.requires_grad_(False)
+            self._tail().requires_grad_()
+        with torch.no_grad():
+            channels = self._as_map(self.backbone.forward_features(blank)).shape[1]
+        self.heads = Heads(channels, options.width, options.projection)
+        self.widths = self.heads.widths | {"map": channels}
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["images"]
+
+    @classmethod
+    def offers(cls, options: Any) -> list[str]:
+        return [
+            "projection",
+            "pooled",
+            "map",
+            "backbone",
+            "photos" if options.trained == "all" else "stored maps",
+        ]
+
+    def _make(self, weights: str) -> Any:
+        model = make_backbone(self.options.model, weights if weights == "random" else "random")
+        sized = {"img_size": self.options.size} if model.pretrained_cfg.get("fixed_input_size") else {}
+        if sized or weights != "random":
+            model = make_backbone(self.options.model, weights, **sized)
+        if self.options.last_stride_one and hasattr(model, "layer4"):
+            for module in model.layer4.modules():
+                if isinstance(module, nn.Conv2d | nn.AvgPool2d) and module.stride in (2, (2, 2)):
+                    module.stride = (1, 1)
+                    if isinstance(module, nn.AvgPool2d):
+                        module.kernel_size = (1, 1)
+        return model
+
+    def load_pretrained(self) -> None:
+        if self.options.weights != "random":
+            self.backbone.load_state_dict(self._make(self.options.weights).state_dict())
+
+    def _tail(self) -> nn.Sequential:
+        return nn.Sequential(*(self.backbone.get_submodule(name) for name in self._last))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self._last:
+            self.backbone.eval()
+            self._tail().train(mode)
+        return self
+
+    def prepare(self, inputs: Photos, progress: Progress, training: bool) -> PhotoRows | StoredMaps:
+        size, device = self.options.size, next(self.parameters()).device
+        if not self._last:
+            return PhotoRows(inputs, size, device)
+        own = tuple(f"{name}." for name in self._last)
+        frozen = [value for name, value in self.backbone.state_dict().items() if not name.startswith(own)]
+        view = partial(centre_view, size=size, share=CENTRE)
+
+        def maps(views: np.ndarray, mirrored: bool) -> np.ndarray:
+            batch = torch.from_numpy(views).to(device)
+            found = front(
+                self.backbone, self._tail()[0], pixels(self.backbone, batch.flip(2) if mirrored else batch)
+            )
+            return found.half().contiguous().cpu().numpy()
+
+        copies = []
+        for mirrored in (False, True) if training else (False,):
+            key = weights_key(frozen, self.options.model, self._last, size, CENTRE, mirrored)
+            label = "storing mirrored maps" if mirrored else "storing maps"
+            copies.append(stored(inputs, key, view, partial(maps, mirrored=mirrored), progress, label))
+        return StoredMaps(copies, device, grid=self._channels_first())
+
+    def _channels_first(self) -> bool:
+        return not hasattr(self.backbone, "patch_embed")
+
+    def _as_map(self, found: Tensor) -> Tensor:
+        """[batch, channels, height, width], from tokens and from channels-last families too."""
+        if found.ndim == 3:
+            tokens = found[:, getattr(self.backbone, "num_prefix_tokens", 0) :]
+            side = isqrt(tokens.shape[1])
+            return tokens[:, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+        return found.permute(0, 3, 1, 2) if getattr(self.backbone, "output_fmt", "") == "NHWC" else found
+
+    def forward(self, inputs: Tensor) -> Outputs:
+        found = (
+            self._tail()(inputs)
+            if self._last
+            else self.backbone.forward_features(pixels(self.backbone, inputs))
+        )
+        found = self._as_map(found)
+        return self.heads(found.flatten(2).transpose(1, 2)) | {"map": found}

@@ -1,0 +1,41 @@
+"""The two heads that TIK puts on whatever it fine-tunes."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from zoo_core.interfaces.batch import Outputs
+from zoo_core.interfaces.layers import wide
+
+
+class BatchNorm(nn.BatchNorm1d):
+    """A single row has no statistics of its own, so it is normalised by the running ones."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if len(input) > 1:
+            return super().forward(input)
+        return F.batch_norm(input, self.running_mean, self.running_var, self.weight, self.bias)
+
+
+class Heads(nn.Module):
+    """[batch, positions, channels] -> the visual embedding v and the query q.
+
+    v = mean over positions of relu(BN(W f)), a 1x1 convolution. q branches from f, not from v.
+    """
+
+    def __init__(self, channels: int, width: int, projection: int) -> None:
+        super().__init__()
+        self.widths = {"embedding": width, "projection": projection, "pooled": channels}
+        self.visual = nn.Sequential(nn.Linear(channels, width, bias=False), BatchNorm(width), nn.ReLU())
+        nn.init.kaiming_normal_(next(self.visual.parameters()), mode="fan_out", nonlinearity="relu")
+        self.query = nn.Sequential(
+            nn.Linear(channels, width), BatchNorm(width), nn.ReLU(), nn.Linear(width, projection)
+        )
+
+    def forward(self, positions: Tensor) -> Outputs:
+        pooled = positions.mean(1)
+        visual = self.visual(positions.flatten(0, 1)).unflatten(0, positions.shape[:2]).mean(1)
+        return {
+            "embedding": visual,
+            "projection": F.normalize(wide(self.query(pooled)), dim=1),
+            "pooled": pooled,
+        }

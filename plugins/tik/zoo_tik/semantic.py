@@ -1,0 +1,152 @@
+"""The semantic contrastive module: the attribute encoder g, masking, and the losses around them."""
+
+from typing import Any, Literal
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from zoo_core.interfaces.batch import Batch
+from zoo_core.interfaces.layers import per_row, wide
+from zoo_core.interfaces.part import Parts, Settings
+from zoo_core.interfaces.roles import Comparator, Loss
+
+
+def layer(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.LeakyReLU(0.01))
+
+
+def masked(vectors: Tensor, chance: float, share: float) -> Tensor:
+    """A copy in which each row, with this chance, has this share of its entries (at least one) set to 0."""
+    count = max(1, int(share * vectors.shape[1]))
+    places = torch.rand_like(vectors).topk(count, dim=1, sorted=False).indices
+    chosen = torch.rand(len(vectors), 1, device=vectors.device) < chance
+    return torch.where(chosen, vectors.scatter(1, places, 0), vectors)
+
+
+class AttributeCosine(Comparator):
+    """cos(v, g(a))."""
+
+    class Options(Settings):
+        hidden: PositiveInt = 1024
+        mask_chance: float = Field(0.2, ge=0, le=1, description="that a row's class vector is masked")
+        mask_share: float = Field(0.02, gt=0, le=1, description="of its entries")
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        width = parts.embedder.widths["embedding"]
+        self.encode = nn.Sequential(
+            layer(parts.sizes.attributes, options.hidden), layer(options.hidden, width)
+        )
+
+    def forward(self, embeddings: Tensor, class_vectors: Tensor) -> Tensor:
+        return F.normalize(wide(embeddings), dim=1) @ F.normalize(wide(self.encode(class_vectors)), dim=1).T
+
+    def encode_masked(self, batch: Batch) -> Tensor:
+        """g(a~) for each row. A step's losses all see the same masks."""
+
+        def compute() -> Tensor:
+            if not self.options.mask_chance:
+                return per_row(self.encode(batch.class_vectors), batch.labels)
+            vectors = batch.class_vectors[batch.labels]
+            return self.encode(masked(vectors, self.options.mask_chance, self.options.mask_share))
+
+        return batch.shared(("masked", id(self)), compute)
+
+
+def triplet_loss(positive: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
+    """mean(1 - s+ + max(0, s- - s+)), where s- is the best score of any other class."""
+    hardest = scores.scatter(1, labels[:, None], -torch.inf).amax(1)
+    return (pull(positive) + (hardest - positive).relu()).mean()
+
+
+def pull(positive: Tensor) -> Tensor:
+    """1 - s+. A cosine never passes 1; another comparator's score would otherwise grow without end."""
+    return (1 - positive).relu()
+
+
+class Alignment(Loss):
+    """mean(1 - s+), with no masking: the warm-up phase's L_ali."""
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["embedder", "comparator"]
+
+    def forward(self, batch: Batch) -> Tensor:
+        return pull(batch.scores("real").gather(1, batch.labels[:, None])).mean()
+
+
+class HardestTriplet(Alignment):
+    """The main phase's L_ali. s+ is to the masked class vector, where the comparator masks."""
+
+    class Options(Settings):
+        negatives: Literal["seen", "all"] = Field("seen", description="all: the unseen classes' vectors too")
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["embedder", "comparator", *(["unseen vectors"] if options.negatives == "all" else [])]
+
+    def forward(self, batch: Batch) -> Tensor:
+        comparator, visual, scores = (
+            self.parts.comparator,
+            batch.embedded("real")["embedding"],
+            batch.scores("real"),
+        )
+        if isinstance(comparator, AttributeCosine):
+            positive = F.cosine_similarity(wide(visual), wide(comparator.encode_masked(batch)))
+        else:
+            positive = scores.gather(1, batch.labels[:, None])[:, 0]
+        if self.options.negatives == "all":
+            scores = torch.cat([scores, comparator(visual, batch.unseen_vectors).float()], 1)
+        return triplet_loss(positive, scores, batch.labels)
+
+
+class MaskedAttributes(Loss):
+    """L_rec: the squared error of r([p_v(v); p_s(g(a~))]) against the whole clean vector, by entry.
+
+    g and the masks are the comparator's where it has them, and otherwise this loss's own.
+    """
+
+    class Options(Settings):
+        hidden: PositiveInt = 1024
+        end: Literal["relu", "linear"] = Field(
+            "linear", description="relu, as published, suits no signed vector"
+        )
+        own_encoder: AttributeCosine.Options = AttributeCosine.Options()
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        borrows = "comparator" in parts and isinstance(parts.comparator, AttributeCosine)
+        self.own = None if borrows else AttributeCosine(options.own_encoder, parts)
+        width, hidden = parts.embedder.widths["embedding"], options.hidden
+        self.visual, self.semantic = layer(width, hidden), layer(width, hidden)
+        end = nn.ReLU() if options.end == "relu" else nn.Identity()
+        self.decode = nn.Sequential(layer(2 * hidden, hidden), nn.Linear(hidden, parts.sizes.attributes), end)
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["embedder"]
+
+    def forward(self, batch: Batch) -> Tensor:
+        encoder: Any = self.own or self.parts.comparator
+        halves = [
+            self.visual(batch.embedded("real")["embedding"]),
+            self.semantic(encoder.encode_masked(batch)),
+        ]
+        return F.mse_loss(wide(self.decode(torch.cat(halves, 1))), batch.class_vectors[batch.labels])
+
+
+class Auxiliary(Loss):
+    """L_aux: cross-entropy of a linear layer on the embedding."""
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        self.logits = nn.Linear(parts.embedder.widths["embedding"], parts.sizes.seen)
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["embedder"]
+
+    def forward(self, batch: Batch) -> Tensor:
+        return F.cross_entropy(wide(self.logits(batch.embedded("real")["embedding"])), batch.labels)

@@ -1,0 +1,78 @@
+"""Two views of a row where there is no photo to augment: this project's adaptations."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from pydantic import Field, NonNegativeFloat
+from torch import Tensor
+
+from zoo_core.interfaces.batch import Rows, TrainingData
+from zoo_core.interfaces.stage import Batches
+from zoo_tik.sources import StoredMaps
+
+
+class TwoViews(Batches):
+    @classmethod
+    def offers(cls, options: Any) -> list[str]:
+        return ["second view"]
+
+
+def dropped(values: Tensor, share: float, shape: tuple[int, ...]) -> Tensor:
+    """Dropout, with one draw for each place in `shape`."""
+    return values * (torch.rand(shape, device=values.device) >= share) / (1 - share) if share else values
+
+
+class FeatureViews(TwoViews):
+    """Each view has its own dropout and its own Gaussian noise."""
+
+    class Options(Batches.Options):
+        dropout: float = Field(0.1, ge=0, lt=1)
+        noise: NonNegativeFloat = Field(0.1, description="in each dimension's standard deviations")
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["features"]
+
+    def stream(self, data: TrainingData, rng: torch.Generator) -> Iterator[Rows]:
+        spread = self.options.noise * data.inputs.std(0)
+        for rows in super().stream(data, rng):
+            both = rows.inputs.expand(2, -1, -1)
+            first, second = dropped(both, self.options.dropout, both.shape).addcmul(
+                torch.randn_like(both), spread
+            )
+            yield Rows(first, rows.labels, second)
+
+
+class MapViews(TwoViews):
+    """Each view is a crop of the maps of the photo or of its mirror image, with some channels dropped.
+
+    A transformer's tokens are not cropped.
+    """
+
+    class Options(Batches.Options):
+        crop: float = Field(0.72, gt=0, le=1, description="the share of each side that is kept")
+        dropout: float = Field(0.05, ge=0, lt=1)
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["embedder.stored maps"]
+
+    def stream(self, data: TrainingData, rng: torch.Generator) -> Iterator[Rows]:
+        for index in self.indices(len(data), rng):
+            first, second = (self._view(data.inputs, index, rng) for _ in range(2))
+            yield Rows(first, data.labels[index], second)
+
+    def _view(self, source: StoredMaps, index: Tensor, rng: torch.Generator) -> Tensor:
+        maps = []
+        for row, (copy, down, across) in zip(
+            index.tolist(), torch.rand(len(index), 3, generator=rng).tolist(), strict=True
+        ):
+            whole = source.read(row, int(copy * len(source.copies)))
+            if source.grid:
+                side = max(1, round(whole.shape[-1] * self.options.crop))
+                top, left = (int(share * (whole.shape[-1] - side + 1)) for share in (down, across))
+                whole = whole[:, top : top + side, left : left + side]
+            maps.append(whole)
+        batch = source.batch(maps)
+        return dropped(batch, self.options.dropout, (*batch.shape[:2], 1, 1) if source.grid else batch.shape)

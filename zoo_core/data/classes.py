@@ -1,0 +1,163 @@
+"""A user's table of classes: names, roles, and attributes or descriptions."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from zoo_core.data.tables import Table, heading_of, key_of, to_number
+from zoo_core.interfaces.errors import ZooError, extra, some
+
+NAMES = ("class", "class name", "classname", "name", "label", "category")
+TEXTS = ("description", "descriptions", "text", "sentence")
+NUMBERING = ("", "#", "id", "class id", "index", "no.", "number", "unnamed: 0")
+ROLES = {
+    "seen": "seen",
+    "train": "seen",
+    "unseen": "unseen",
+    "test": "unseen",
+    "val": "val",
+    "validation": "val",
+}
+TEXT_MODEL = "sentence-transformers/all-mpnet-base-v2"
+
+
+@dataclass(frozen=True)
+class Classes:
+    """In the order of their names, so that the order of a table's rows decides nothing."""
+
+    path: Path
+    names: list[str]
+    roles: list[str] | None
+    attributes: list[str]
+    values: np.ndarray
+    descriptions: list[str] | None
+    notes: list[str] = field(default_factory=list)
+
+    def vectors(self, text_model: str | None) -> np.ndarray:
+        return (
+            self.values
+            if self.descriptions is None
+            else embed_texts(self.descriptions, text_model or TEXT_MODEL)
+        )
+
+
+def read_classes(path: Path, problems: list[str], prefer_text: bool = False) -> Classes:
+    """Faults in single rows and cells are added to `problems`, so that they can be reported together."""
+    table = Table.read(path, (*NAMES, "role"))
+    role, text, name = table.column("role"), table.column(*TEXTS), table.column(*NAMES)
+    wordy = [
+        place
+        for place in range(len(table.header))
+        if place not in (role, text) and _is_text(table.cells(place))
+    ]
+    if name is None:
+        name = (wordy or [0])[0]
+        if sum(to_number(cell) is not None for cell in table.header) > len(table.header) / 2:
+            raise ZooError(
+                f"{path} seems to have no header. Add a first row: class, then each attribute's name."
+            )
+    if text is None and len(table.header) == 2 + (role is not None):
+        text = next((place for place in wordy if place != name), None)
+    others = [place for place in range(len(table.header)) if place not in (name, role, text)]
+    columns = [place for place in others if heading_of(table.header[place]) not in NUMBERING]
+    notes = [
+        f"{path}: the column '{table.header[place]}' is taken to number the rows, and is not an attribute."
+        for place in others
+        if place not in columns and any(table.cells(place))
+    ]
+    if prefer_text and text is None:
+        raise ZooError(f"{path} has no `description` column for a text model to read. Add one.")
+    if text is None and not columns:
+        raise ZooError(
+            f"{path} says nothing about its classes. Add a column for each attribute, or a `description`."
+        )
+    if text is not None and columns and not prefer_text:
+        notes.append(
+            f"{path} has attributes and descriptions. The attributes are used; --text-model uses the text."
+        )
+        text = None
+    if text is not None:
+        columns = []
+    problems += [
+        f"{path}: the column '{table.header[place]}' holds text. Remove it, or give each of its values a yes/no column."
+        for place in columns
+        if place in wordy
+    ]
+    columns = [place for place in columns if place not in wordy]
+
+    names, attributes = table.cells(name), [table.header[place] for place in columns]
+    for what, column in (("class name", name), ("description", text)):
+        empty = [
+            line
+            for line, row in zip(table.lines, table.rows, strict=True)
+            if column is not None and not row[column]
+        ]
+        problems += [f"{path}, line {some(empty)}: the {what} is empty."] if empty else []
+    roles = None if role is None else [ROLES.get(key_of(cell), "") for cell in table.cells(role)]
+    for line, row, found in zip(table.lines, table.rows, roles or [], strict=False):
+        if not found and role is not None:
+            problems.append(
+                f"{path}, line {line}: the role is '{row[role]}', and must be seen, unseen or val."
+            )
+    for places in _repeats(names):
+        both = roles and {"seen", "unseen"} <= {roles[place] for place in places}
+        cause = "is both seen and unseen" if both else "is listed more than once"
+        problems.append(
+            f"{path}, lines {some([table.lines[each] for each in places])}: '{names[places[0]]}' {cause}."
+        )
+    problems += [
+        f"{path} has two columns called '{attributes[places[0]]}'." for places in _repeats(attributes)
+    ]
+
+    values = table.numbers(columns, problems)
+    order = sorted(range(len(names)), key=lambda place: key_of(names[place]))
+    return Classes(
+        path,
+        [names[place] for place in order],
+        roles and [roles[place] for place in order],
+        attributes,
+        values[order],
+        None if text is None else [table.rows[place][text] for place in order],
+        notes,
+    )
+
+
+def _is_text(cells: list[str]) -> bool:
+    words = [cell for cell in cells if cell and to_number(cell) is None and to_number(cell, ",") is None]
+    return len(words) > len(cells) / 2
+
+
+def _repeats(names: list[str]) -> list[list[int]]:
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        places.setdefault(key_of(name), []).append(place)
+    return [found for name, found in places.items() if name and len(found) > 1]
+
+
+def embed_texts(texts: list[str], model: str) -> np.ndarray:
+    """A unit vector for each text."""
+    library = extra("sentence_transformers", "text")
+    try:
+        encoder = library.SentenceTransformer(model, device="cpu")
+    except Exception as error:  # the hub's client and transformers each have their own
+        cause = " ".join(str(error).split())[:200]
+        raise ZooError(
+            f"The text model {model} could not be loaded ({cause}). Check its name, or give a folder."
+        ) from error
+    return encoder.encode(texts, normalize_embeddings=True, show_progress_bar=False).astype(np.float32)
+
+
+def vector_warnings(names: list[str], vectors: np.ndarray) -> list[str]:
+    """Classes that no method can tell from each other, or from nothing."""
+    empty = [name for name, vector in zip(names, vectors, strict=True) if not vector.any()]
+    warnings = [f"These classes' vectors are all zero, and so say nothing: {some(empty)}."] if empty else []
+    twins: dict[bytes, list[str]] = {}
+    for name, vector in zip(names, vectors + 0.0, strict=True):  # adding 0 makes -0 into 0
+        twins.setdefault(vector.tobytes(), []).append(name)
+    groups = [" = ".join(group) for group in twins.values() if len(group) > 1]
+    return warnings + (
+        [f"These classes have the same vector, and cannot be told apart by it: {some(groups)}."]
+        if groups
+        else []
+    )

@@ -1,0 +1,48 @@
+"""The folder that `zoo data import` writes: `dataset.json`, `arrays.safetensors` and, if any, the photos."""
+
+import json
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from zoo_core.data.dataset import SPLITS, Dataset
+from zoo_core.interfaces.errors import ZooError, refuse
+
+FORMAT = 1
+CARD, ARRAYS, BACKBONE = "dataset.json", "arrays.safetensors", "backbone.safetensors"
+_ARRAYS = ("features", "labels", "class_vectors", *SPLITS, "validation_classes")
+_FACTS = ("class_names", "semantics", "image_files", "origin")
+
+
+def is_imported(folder: Path) -> bool:
+    return (folder / CARD).exists() or (folder / ARRAYS).exists()
+
+
+def write_imported(data: Dataset, folder: Path) -> None:
+    save_file({key: getattr(data, key) for key in _ARRAYS if getattr(data, key) is not None}, folder / ARRAYS)
+    card = {"format": FORMAT, "fingerprints": data.fingerprints} | {key: getattr(data, key) for key in _FACTS}
+    (folder / CARD).write_text(json.dumps(card, indent=1, ensure_ascii=False), encoding="utf-8")
+
+
+def read_imported(folder: Path, semantics: str | None) -> Dataset:
+    path = folder / CARD
+    try:
+        card = json.loads(path.read_bytes())
+        if card["format"] != FORMAT:
+            raise ZooError(f"{path} has format {card['format']}, which needs a newer gzsl-zoo. Upgrade it.")
+        facts, recorded = {key: card[key] for key in _FACTS}, card["fingerprints"]
+        path = folder / ARRAYS
+        data = Dataset(name=folder.resolve().name, location=str(folder.resolve()), **facts, **load_file(path))
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        raise ZooError(
+            f"{path} is missing or damaged ({error}). Copy it again, or import the data anew."
+        ) from error
+    if data.fingerprints != recorded:
+        raise ZooError(f"{path} is not what was imported. Copy it again, or import the data anew.")
+    if semantics not in (None, data.semantics):
+        raise ZooError(
+            f"{folder} has '{data.semantics}' class vectors only. Set `--semantics {data.semantics}`."
+        )
+    refuse(f"{folder} cannot be used; import it anew", data.problems())
+    return data

@@ -1,0 +1,50 @@
+"""Image backbones, from timm."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from zoo_core.interfaces.errors import ZooError, extra, suggest
+
+
+def make_backbone(name: str, weights: str = "random", **arguments: Any) -> Any:
+    """A timm model without its classifier. `weights` is "pretrained", "random" or a file's path."""
+    timm = extra("timm", "images")
+    name = name.removeprefix("timm/")
+    if not timm.is_model(name):
+        raise ZooError(f"timm has no model called '{name}'. {suggest(name, timm.list_models())}")
+    if weights not in ("pretrained", "random"):
+        if not Path(weights).expanduser().is_file():
+            raise ZooError(f"There is no weights file at {weights}. Give a path, 'pretrained' or 'random'.")
+        arguments["pretrained_cfg_overlay"] = {"file": str(Path(weights).expanduser())}
+    try:
+        model = timm.create_model(name, pretrained=weights != "random", num_classes=0, **arguments)
+    except Exception as error:  # the hub's client, the file readers and torch each have their own
+        cause = " ".join(str(error).split())[:200]
+        if weights == "random":
+            raise ZooError(f"timm cannot build {name} ({cause}). Check its name and tag.") from error
+        raise ZooError(
+            f"The weights of {name} could not be loaded ({weights}: {cause}). Download them from "
+            f"https://huggingface.co/timm, and give the file's path as the backbone's weights."
+        ) from error
+    return model.eval().to(memory_format=torch.channels_last)
+
+
+def pixels(backbone: Any, views: Tensor) -> Tensor:
+    """[batch, height, width, 3] in uint8 -> what the backbone was trained on, channels last."""
+    mean, spread = (
+        255 * torch.tensor(backbone.pretrained_cfg[key], device=views.device) for key in ("mean", "std")
+    )
+    return views.float().sub_(mean).div_(spread).permute(0, 3, 1, 2)
+
+
+def weights_key(weights: Iterable[Tensor], *settings: object) -> str:
+    """A hash of weights and settings, under which what is computed from them can be stored."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for weight in weights:
+        digest.update(weight.detach().cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:24]
