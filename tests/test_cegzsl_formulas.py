@@ -164,7 +164,7 @@ def test_generator_is_an_mlp_on_noise_and_class_vector(toy, rows):
         joined, torch.cat([net.from_noise.weight, net.from_class.weight], 1), net.from_class.bias
     )
     torch.manual_seed(3)
-    plain = net.out[0](F.leaky_relu(hidden, 0.2)).relu()
+    plain = net.out(F.leaky_relu(hidden, 0.2)).relu()
     assert_same_gradients(generator(vectors, labels), plain, list(generator.parameters()))
 
 

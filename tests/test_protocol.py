@@ -76,7 +76,7 @@ def test_the_oracle_keeps_the_best_test_epoch_and_says_so(toy):
     result = quick_run(
         toy, select="test", epochs=6, set={"classifier.least_steps": 40, "classifier.rate": 0.1}
     )
-    tried = [line["scores"]["harmonic"] for line in log_of(result) if "scores" in line]
+    tried = [line["metrics"]["harmonic"] for line in log_of(result) if "metrics" in line]
     assert result.oracle
     assert len(tried) == 6
     assert result.harmonic == max(tried) == zoo_core.evaluate(result.run).harmonic

@@ -63,12 +63,19 @@ def final_split(dataset: Dataset) -> Split:
     return Split(dataset.trainval, test, np.concatenate([dataset.seen, dataset.unseen]), len(dataset.seen))
 
 
-def validation_split(dataset: Dataset, seed: int) -> Split:
-    """Hold out the validation classes as unseen, and a fifth of each other class's rows as seen."""
+def validation_split(dataset: Dataset, seed: int, fold: int = 0) -> Split:
+    """Hold out the validation classes as unseen, and a fifth of each other class's rows as seen.
+
+    Each further fold holds out as many classes again, and takes those that have not had their turn first.
+    """
     rng = np.random.default_rng(seed)
     held = dataset.validation_classes
     if held is None:
         held = _draw_classes(dataset, rng)
+    if fold:
+        turns = np.concatenate([held, rng.permutation(np.setdiff1d(dataset.seen, held))])
+        held = np.sort(turns.take(fold * len(held) + np.arange(len(held)), mode="wrap"))
+        rng = np.random.default_rng([seed, fold])
     kept = np.setdiff1d(dataset.seen, held)
     rows = dataset.trainval[np.isin(dataset.labels[dataset.trainval], kept)]
     spare = draw_share(rows, dataset.labels[rows], 0.2, rng)

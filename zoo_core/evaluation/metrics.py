@@ -3,7 +3,8 @@
 Classes are numbered with the seen ones first. Scores are in per cent, and None where no row measures them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,6 +65,17 @@ class Marking:
         group = np.where(self._is_seen, (classes < seen).sum(), (classes >= seen).sum())
         self._worth = 100 / (counts[place] * group)  # what a row adds to its group's per-class mean
 
+    @classmethod
+    def pooled(cls, folds: Sequence["Marking"]) -> "Marking":
+        """One marking of several exams, in which each counts equally."""
+        whole = copy(folds[0])
+        columns = zip(*(vars(fold.verdicts).values() for fold in folds), strict=True)
+        whole.verdicts = Verdicts(*map(np.concatenate, columns))
+        whole.labels = np.concatenate([fold.labels for fold in folds])
+        whole._is_seen = np.concatenate([fold._is_seen for fold in folds])
+        whole._worth = np.concatenate([fold._worth for fold in folds]) / len(folds)
+        return whole
+
     def _accuracy(self, predictions: np.ndarray, rows: np.ndarray) -> float | None:
         return float(self._worth[rows & (predictions == self.labels)].sum()) if rows.any() else None
 
@@ -85,7 +97,7 @@ class Marking:
         """The one with the highest H; of equals, the smallest correction."""
         calibrations, unseen, seen = self.curve()
         scores = harmonic(unseen, seen)
-        if not scores.max():
+        if not scores.any():
             return 0.0
         best = calibrations[scores >= scores.max() - 1e-9]
         return float(best[np.abs(best).argmin()])

@@ -1,5 +1,6 @@
 """The rules that choose an epoch and a calibration."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from zoo_core.evaluation.metrics import Marking, Metrics
@@ -13,14 +14,21 @@ RULES = {
 
 @dataclass(frozen=True)
 class Candidate:
+    """An epoch and a choice of the classifier's, as they did on held-out rows."""
+
     epoch: int
+    choice: dict[str, float]
     calibration: float
     metrics: Metrics
 
     @classmethod
-    def marked(cls, epoch: int, marking: Marking, calibrate: bool) -> "Candidate":
+    def marked(
+        cls, epoch: int, choice: dict[str, float], folds: Sequence[Marking], calibrate: bool
+    ) -> "Candidate":
+        """Several folds share one calibration, and count as one large exam."""
+        marking = Marking.pooled(folds)
         calibration = marking.best_calibration() if calibrate else 0.0
-        return cls(epoch, calibration, marking.metrics(calibration))
+        return cls(epoch, choice, calibration, marking.metrics(calibration))
 
     @property
     def harmonic(self) -> float:

@@ -25,6 +25,7 @@ class Validated(Scores):
     """A candidate epoch's scores in the validation pass, at its best calibration."""
 
     epoch: int
+    choice: dict[str, float]
     calibration: float
 
 
@@ -51,6 +52,7 @@ class Result(Scores):
     selection: str
     oracle: bool
     epoch: int
+    choice: dict[str, float]
     calibration: float
     seed: int
     seconds: float
@@ -58,6 +60,7 @@ class Result(Scores):
     data: DataFacts
     hardware: dict[str, Any]
     versions: dict[str, str]
+    best_harmonic: float | None  # at the calibration that is best on the test set: an oracle, for diagnosis
     validation: list[Validated]
     notes: list[str]
 

@@ -135,6 +135,8 @@ class Plan:
             selection=self.select,
             oracle=self.select == "test",
             epoch=trained.epoch,
+            choice=trained.choice,
+            best_harmonic=marking.accuracies(marking.best_calibration()).harmonic,
             calibration=trained.calibration,
             seed=self.seed,
             seconds=round(time.perf_counter() - started, 2),
@@ -143,7 +145,12 @@ class Plan:
             hardware=hardware,
             versions=self._versions(recipe),
             validation=[
-                Validated(**fields_of(each.metrics), epoch=each.epoch, calibration=each.calibration)
+                Validated(
+                    **fields_of(each.metrics),
+                    epoch=each.epoch,
+                    choice=each.choice,
+                    calibration=each.calibration,
+                )
                 for each in trained.validation
             ],
             notes=notes + self._score_notes(metrics, data),

@@ -43,8 +43,9 @@ class Rows:
 class Batch:
     """Drawn rows and what has been computed from them. It lasts for one optimiser update."""
 
-    def __init__(self, rows: Rows, class_vectors: Tensor, parts: Parts) -> None:
+    def __init__(self, rows: Rows, class_vectors: Tensor, parts: Parts, epoch: int = 0) -> None:
         self.rows = rows
+        self.epoch = epoch
         self.labels = rows.labels
         self.class_vectors = class_vectors[: parts.sizes.seen]
         self._unseen_vectors = class_vectors[parts.sizes.seen :]
@@ -70,7 +71,7 @@ class Batch:
         """The real rows, or a synthetic row for each of their labels."""
         if on == "real":
             return self.rows.inputs
-        return self.shared("synthetic", lambda: self._parts.generator(self.class_vectors, self.labels))
+        return self.shared("synthetic", lambda: self._parts.generator.imitate(self))
 
     def embedded(self, on: Source) -> Outputs:
         """The embedder's named outputs."""

@@ -13,6 +13,8 @@ from zoo_core.interfaces.batch import Batch, Outputs, TrainingData
 from zoo_core.interfaces.part import Part, Parts
 from zoo_core.interfaces.progress import Progress
 
+Choice = dict[str, float]
+
 
 class Scaler(Part):
     """A fixed map of features or class vectors, fitted on training rows or seen classes.
@@ -52,6 +54,10 @@ class Generator(Part):
 
     def forward(self, class_vectors: Tensor, labels: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def imitate(self, batch: Batch) -> Tensor:
+        """A training batch's synthetic rows, where those depend on its real ones."""
+        return self(batch.class_vectors, batch.labels)
 
     def synthesise(self, class_vectors: Tensor, labels: Tensor) -> Tensor:
         """Rows for a final classifier, where those are made otherwise than in training."""
@@ -95,12 +101,23 @@ class Loss(Part):
     def forward(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
+    def factor(self) -> Tensor | float:
+        """Multiplies the recipe's weight, for a loss that adapts its own."""
+        return 1.0
+
 
 class FinalClassifier(Part):
     """The embedder's outputs, [classes, attributes] -> scores, [batch, classes]."""
 
     def fit(self, data: TrainingData) -> None:
         """Learn from the trained parts, afresh at each call and without changing them."""
+
+    def choices(self) -> list[Choice]:
+        """Settings for validation to choose among, all served by one `fit`. Without it, the middle one is used."""
+        return [{}]
+
+    def choose(self, choice: Choice) -> None:
+        """Take on one of `choices`. Called after `fit`, and before any scoring."""
 
     def forward(self, embedded: Outputs, class_vectors: Tensor) -> Tensor:
         raise NotImplementedError

@@ -44,7 +44,25 @@ class Term(NamedTuple):
     step: str
     loss: str
     value: Tensor
-    weight: float
+    weight: Tensor | float
+
+
+class Weight(Settings):
+    """The keys of a loss's table that belong to the recipe, and not to the part."""
+
+    weight: NonNegativeFloat = 1.0
+    ramp: tuple[NonNegativeFloat, NonNegativeFloat] | None = Field(
+        None, description="rises from 0 between these epochs"
+    )
+
+    def at(self, epoch: int) -> float:
+        if self.ramp is None or epoch >= self.ramp[1]:
+            return self.weight
+        return (
+            0.0
+            if epoch <= self.ramp[0]
+            else self.weight * (epoch - self.ramp[0]) / (self.ramp[1] - self.ramp[0])
+        )
 
 
 @dataclass(frozen=True)
@@ -52,7 +70,7 @@ class Session:
     """What the runner lends a stage."""
 
     data: TrainingData
-    loss_weights: dict[str, float]
+    loss_weights: dict[str, Weight]
     batches: Batches | None
     rng: torch.Generator
     autocast: Callable[[], AbstractContextManager[Any]]
@@ -80,7 +98,7 @@ class Stage(Part):
 
 
 class Optimiser(Settings):
-    kind: Literal["adam", "sgd"] = "adam"
+    kind: Literal["adam", "amsgrad", "sgd"] = "adam"
     rate: PositiveFloat = 1e-3
     betas: tuple[float, float] = Field((0.9, 0.999), description="SGD's momentum is the first")
     weight_decay: NonNegativeFloat = Field(0.0, description="L2, added to the gradient")

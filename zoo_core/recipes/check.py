@@ -2,18 +2,13 @@
 
 from typing import Any
 
-from pydantic import BaseModel, NonNegativeFloat, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from zoo_core.interfaces.errors import ZooError, suggest
-from zoo_core.interfaces.part import Settings
-from zoo_core.interfaces.stage import StepOptions
+from zoo_core.interfaces.stage import StepOptions, Weight
 from zoo_core.recipes.document import SECTIONS, Table
-from zoo_core.recipes.recipe import SLOT_ROLES, Recipe, part_and_options, role_of
+from zoo_core.recipes.recipe import SLOT_ROLES, Recipe, part_and_options, role_of, weight_of
 from zoo_core.registry.plugins import Registry
-
-
-class _Weight(Settings):
-    weight: NonNegativeFloat = 1.0
 
 
 def worded(error: ValidationError, model: type[BaseModel], where: str) -> list[str]:
@@ -65,9 +60,9 @@ def _fill(content: Table, role: str, where: str, registry: Registry) -> list[str
     filled, problems = {"use": name}, []
     try:
         if role == "loss":
-            filled |= _Weight(weight=content.get("weight", 1.0)).model_dump()
+            filled |= weight_of(content).model_dump(mode="json", exclude_none=True)
     except ValidationError as error:
-        problems += worded(error, _Weight, where)
+        problems += worded(error, Weight, where)
     try:
         filled |= part_and_options(registry, role, content)[1].model_dump(mode="json", exclude_none=True)
     except ZooError as error:
@@ -183,4 +178,12 @@ class Wiring:
         return {slot: self.names[reader] for slot, reader in read.items() if slot not in trained}
 
     def _slots(self, slot: str) -> set[str]:
-        return {need.partition(".")[0] for need in self.needs[slot]} & set(self.recipe.parts)
+        """The parts that a slot needs, and those that they need in turn."""
+        found, waiting = set[str](), [slot]
+        while waiting:
+            new = (
+                {need.partition(".")[0] for need in self.needs[waiting.pop()]} & set(self.recipe.parts)
+            ) - found
+            found |= new
+            waiting += new
+        return found

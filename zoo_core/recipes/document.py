@@ -13,7 +13,8 @@ from zoo_core.registry.plugins import Registry
 Table = dict[str, Any]
 SECTIONS = ("parts", "losses", "stages")
 INPUTS = ("features", "images")
-LAYER_KEYS = {*SECTIONS, "input", "semantics", "adapted", "source", "sources", "published", "note"}
+SETTINGS = (*SECTIONS, "input", "semantics", "adapted", "folds")
+LAYER_KEYS = {*SETTINGS, "source", "sources", "published", "note"}
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Draft:
 
     def lay(self, layer: Table) -> None:
         """Put a layer's settings over those so far."""
-        settings = {key: layer[key] for key in (*SECTIONS, "input", "semantics", "adapted") if key in layer}
+        settings = {key: layer[key] for key in SETTINGS if key in layer}
         merge(self.table, settings)
         for key, _ in leaves(settings):
             special = (source for end, source in layer.get("sources", {}).items() if key.endswith(end))
@@ -133,6 +134,8 @@ class Document:
         if name not in self.presets:
             raise ZooError(f"{self.label} has no preset '{name}'. {suggest(name, self.presets)}")
         tables = self.datasets(name)
+        if self.needs_dataset(name):  # a table of published scores alone is no set of settings
+            tables = {key: table for key, table in tables.items() if set(table) & set(SECTIONS)}
         match = next((key for key in tables if key.lower() == (borrowed or dataset or "").lower()), None)
         if match is None and (borrowed or self.needs_dataset(name)):
             example = _nearest(tables, borrowed or dataset or "")

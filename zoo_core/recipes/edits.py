@@ -54,13 +54,20 @@ def use(draft: Draft, slot: str, name: str, registry: Registry) -> None:
     table[section][slot] = {"use": name}
     draft.sources[f"{section}.{slot}.use"] = YOU
     if section == "losses" and name != NONE:  # a loss keeps its weight, and the rows that it works on
-        takes = ("weight", *(["on"] if "on" in registry.part("loss", name).Options.model_fields else []))
+        takes = (
+            "weight",
+            "ramp",
+            *(["on"] if "on" in registry.part("loss", name).Options.model_fields else []),
+        )
         table[section][slot] |= {key: old[key] for key in takes if key in old}
 
 
 def set_value(draft: Draft, key: str, value: Any) -> None:
     """Set a dotted key. A slot's name is enough: `generator.hidden` is `parts.generator.hidden`."""
     table = draft.table
+    if key == "folds":
+        table[key] = value
+        return
     path = key.split(".")
     section = path.pop(0) if path[0] in SECTIONS else section_of(table, path[0])
     if section is None or len(path) < 2 or path[0] not in table[section]:

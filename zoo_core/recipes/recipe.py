@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 import tomli_w
+from pydantic import Field
 
 from zoo_core.interfaces.hooks import ROLES
 from zoo_core.interfaces.part import Part, Settings
+from zoo_core.interfaces.stage import Weight
 from zoo_core.recipes.document import SECTIONS, Table
 from zoo_core.registry.plugins import Registry
 
@@ -22,8 +24,12 @@ def role_of(section: str, slot: str) -> str:
 def part_and_options(registry: Registry, role: str, table: Table) -> tuple[type[Part], Any]:
     """The class that a slot's table names, and the table as that class's options."""
     part = registry.part(role, table["use"])
-    ours = ("use", "weight") if role == "loss" else ("use",)
+    ours = ("use", *Weight.model_fields) if role == "loss" else ("use",)
     return part, part.Options.model_validate({key: table[key] for key in table if key not in ours})
+
+
+def weight_of(table: Table) -> Weight:
+    return Weight.model_validate({key: table[key] for key in Weight.model_fields if key in table})
 
 
 class Recipe(Settings):
@@ -34,6 +40,7 @@ class Recipe(Settings):
     input: Literal["features", "images"] = "features"
     semantics: str | None = None
     adapted: str | None = None
+    folds: int = Field(1, ge=1, le=20)  # validation passes, each holding out other classes
     parts: dict[str, Table] = {}  # noqa: RUF012 (pydantic copies defaults)
     losses: dict[str, Table] = {}  # noqa: RUF012
     stages: dict[str, Table] = {}  # noqa: RUF012

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from zoo_core.interfaces.errors import ZooError, refuse
 from zoo_core.recipes import edits
 from zoo_core.recipes.check import Wiring, fill_defaults, worded
-from zoo_core.recipes.document import SECTIONS, Document
+from zoo_core.recipes.document import SECTIONS, Document, Table
 from zoo_core.recipes.recipe import Recipe
 from zoo_core.registry.plugins import Registry
 
@@ -84,10 +84,7 @@ def _resolve(document: Document, request: Request, dataset: str | None, registry
     draft = document.draft(request.preset, dataset, "features" if upstream else request.input)
     table = draft.table
     table["features"] = upstream and upstream.recipe
-    try:
-        Recipe.model_validate(table)
-    except ValidationError as error:
-        refuse(heading, worded(error, Recipe, ""))
+    _as_recipe(table, heading)
     for section in SECTIONS:
         table.setdefault(section, {})
 
@@ -111,7 +108,15 @@ def _resolve(document: Document, request: Request, dataset: str | None, registry
     if not unsound:
         for slot in [slot for slot in table["losses"] if slot not in had]:
             edits.place_loss(table, slot, registry)
-        problems += Wiring(Recipe.model_validate(table), registry).problems()
+        problems += Wiring(_as_recipe(table, heading), registry).problems()
     refuse(heading, problems + unsound)
     images = upstream.could_take_images if upstream else "images" in document.content.get("inputs", {})
-    return Resolved(Recipe.model_validate(table), document, draft.sources, images)
+    return Resolved(_as_recipe(table, heading), document, draft.sources, images)
+
+
+def _as_recipe(table: Table, heading: str) -> Recipe:
+    try:
+        return Recipe.model_validate(table)
+    except ValidationError as error:
+        refuse(heading, worded(error, Recipe, ""))
+        raise

@@ -111,6 +111,7 @@ def result_text(result: Record, rule: str) -> str:
     if result["selection"] == "val":
         rows.append(["uncalibrated", *(score(value) for value in result["uncalibrated"].values()), "", ""])
     chosen = [f"epoch {result['epoch']}"] if result["epoch"] else []
+    chosen += [f"{key} {value:g}" for key, value in result["choice"].items()]
     chosen += [f"calibration {result['calibration']:.3g}"] if result["selection"] == "val" else []
     facts = [
         ["Selection", f"{rule}: {', '.join(chosen)}" if chosen else rule],

@@ -33,7 +33,7 @@ class EpochTerms:
         self._where = where
         self._pending: list[tuple[int, Term]] = []
         self._values: dict[str, list[float]] = {}
-        self._weights: dict[str, float] = {}
+        self._weights: dict[str, torch.Tensor | float] = {}
         self._read_at = time.monotonic()
 
     def add(self, iteration: int, terms: list[Term]) -> None:
@@ -58,5 +58,6 @@ class EpochTerms:
         """Each loss's raw mean over the epoch, and its weight."""
         self._read()
         return {
-            loss: {"raw": fmean(raw), "weight": self._weights[loss]} for loss, raw in self._values.items()
+            loss: {"raw": fmean(raw), "weight": float(self._weights[loss])}
+            for loss, raw in self._values.items()
         }

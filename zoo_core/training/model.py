@@ -1,6 +1,6 @@
 """A recipe's parts, built for one data set, and the way from raw inputs to scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -16,7 +16,7 @@ from zoo_core.interfaces.files import staged
 from zoo_core.interfaces.part import Part, Parts, Sizes
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
-from zoo_core.interfaces.roles import FinalClassifier, Scaler
+from zoo_core.interfaces.roles import Choice, FinalClassifier, Scaler
 from zoo_core.recipes.recipe import Recipe, part_and_options
 from zoo_core.registry.plugins import Registry
 from zoo_core.training.seeds import derive, seeded
@@ -98,10 +98,15 @@ class Model(nn.Module):
         labels = torch.from_numpy(task.train.labels).to(self.device)
         return TrainingData(rows, labels, self._scale("class_scaler", self.class_vectors), task.seen)
 
-    def fit_classifier(self, data: TrainingData) -> None:
+    def fit_classifier(self, data: TrainingData, choice: Choice | None = None) -> Choice:
+        """Fit the final classifier, and return the choice that it has taken on."""
         self.eval()
         with seeded(derive(self.seed, "fit", "classifier"), self.device):
             self.final_classifier.fit(data)
+            choices = self.final_classifier.choices()
+            choice = choices[len(choices) // 2] if choice is None else choice
+            self.final_classifier.choose(choice)
+        return choice
 
     @torch.no_grad()
     def embed(self, inputs: Inputs, progress: Progress) -> Iterator[Outputs]:
@@ -112,11 +117,14 @@ class Model(nn.Module):
             for chunk in rows.split(ROWS_AT_ONCE):
                 yield self.parts.embedder(self._scale("feature_scaler", chunk))
 
-    @torch.no_grad()
     def scores(self, inputs: Inputs, progress: Progress) -> Iterator[tuple[Tensor, Tensor]]:
         """For chunk after chunk of rows: scores over all classes, and over the unseen ones alone."""
+        return self.classify(self.embed(inputs, progress))
+
+    @torch.no_grad()
+    def classify(self, chunks: Iterable[Outputs]) -> Iterator[tuple[Tensor, Tensor]]:
         vectors = self._scale("class_scaler", self.class_vectors)
-        for embedded in self.embed(inputs, progress):
+        for embedded in chunks:
             scores = self.final_classifier(embedded, vectors)
             if not scores.isfinite().all():
                 raise ZooError(

@@ -15,7 +15,7 @@ from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
 from zoo_core.interfaces.stage import Batches, Session, Stage
 from zoo_core.recipes.check import Wiring
-from zoo_core.recipes.recipe import Recipe, part_and_options
+from zoo_core.recipes.recipe import Recipe, part_and_options, weight_of
 from zoo_core.registry.plugins import Registry
 from zoo_core.training.log import EpochTerms, Write
 from zoo_core.training.model import Model
@@ -83,7 +83,7 @@ class Runner:
         if table := recipe.stages[slot].get("batches"):
             part, drawing = part_and_options(registry, "batches", table)
             batches = cast(Batches, part(drawing, parts))
-        weights = {loss: table["weight"] for loss, table in recipe.losses.items()}
+        weights = {loss: weight_of(table) for loss, table in recipe.losses.items()}
         session = Session(self.data, weights, batches, torch.Generator(), self.shop.hardware.autocast)
         return cast(Stage, stage(options, parts)), session
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from zoo_core.interfaces.batch import Batch, Rows
+from zoo_core.interfaces.batch import Batch
 from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.roles import Loss
 from zoo_core.interfaces.stage import Optimiser, Session, Stage, Step, StepOptions, Term
 
 
@@ -17,7 +19,12 @@ def make_optimiser(settings: Optimiser, weights: list[nn.Parameter]) -> torch.op
             weights, settings.rate, settings.betas[0], weight_decay=settings.weight_decay, fused=True
         )
     return torch.optim.Adam(
-        weights, settings.rate, settings.betas, weight_decay=settings.weight_decay, fused=True
+        weights,
+        settings.rate,
+        settings.betas,
+        weight_decay=settings.weight_decay,
+        amsgrad=settings.kind == "amsgrad",
+        fused=True,
     )
 
 
@@ -92,7 +99,9 @@ class Steps(Stage):
                     taught = step
                 for _ in range(step.times):
                     rows = next(stream) if step.batch == "fresh" or rows is None else rows
-                    terms += self._update(session, name, step, rows)
+                    terms += self._update(
+                        session, name, step, Batch(rows, self._class_vectors, self.parts, epoch)
+                    )
             yield terms
 
     def _teach(self, slots: set[str]) -> None:
@@ -103,11 +112,14 @@ class Steps(Stage):
         for module in self._resting:
             module.eval()
 
-    def _update(self, session: Session, name: str, step: Step, rows: Rows) -> list[Term]:
-        batch = Batch(rows, self._class_vectors, self.parts)
+    def _update(self, session: Session, name: str, step: Step, batch: Batch) -> list[Term]:
+        losses = {slot: cast(Loss, self.parts[slot]) for slot in step.losses}
+        weights = {
+            slot: session.loss_weights[slot].at(batch.epoch) * loss.factor() for slot, loss in losses.items()
+        }
         with session.autocast():
-            values: dict[str, Tensor] = {loss: self.parts[loss](batch).float() for loss in step.losses}
-        total = torch.stack([session.loss_weights[loss] * value for loss, value in values.items()]).sum()
+            values: dict[str, Tensor] = {slot: loss(batch).float() for slot, loss in losses.items()}
+        total = torch.stack([weights[slot] * value for slot, value in values.items()]).sum()
         if not total.requires_grad:
             raise ZooError(
                 f"The step '{name}' trains nothing: its losses ({', '.join(step.losses)}) reach no weight "
@@ -122,6 +134,4 @@ class Steps(Stage):
         with torch.no_grad():
             for slot in dict.fromkeys([*step.update, *step.losses]):
                 self.parts[slot].after_update(batch)
-        return [
-            Term(name, loss, value.detach(), session.loss_weights[loss]) for loss, value in values.items()
-        ]
+        return [Term(name, loss, value.detach(), weights[loss]) for loss, value in values.items()]

@@ -1,4 +1,4 @@
-"""Parts that several methods share."""
+"""The field's baselines, and the parts that several methods share."""
 
 from pathlib import Path
 
@@ -16,6 +16,49 @@ PARTS = [
     ("loss", "wasserstein", "wgan:Wasserstein", "The critic's mean on synthetic rows less that on real ones"),
     ("loss", "gradient_penalty", "wgan:GradientPenalty", "Keeps the critic's slope near 1"),
     ("loss", "adversarial", "wgan:Adversarial", "The generator's side of the WGAN"),
+    ("scaler", "standard", "scalers:Standard", "Each dimension to mean 0 and deviation 1"),
+    ("embedder", "decoded", "feedback:Decoded", "TF-VAEGAN's descriptor decoder, beside the features"),
+    ("embedder", "latent", "cada:Latent", "CADA-VAE's encoder of features"),
+    ("generator", "vae", "vaegan:VAEGenerator", "The conditional MLP as a VAE's decoder"),
+    ("generator", "feedback_vae", "feedback:FeedbackGenerator", "That decoder, with TF-VAEGAN's feedback"),
+    ("comparator", "bilinear", "ranking:Bilinear", "x'Wa"),
+    (
+        "comparator",
+        "class_norm",
+        "class_norm:ClassNormCosine",
+        "Cosine to CN-ZSL's class-normalised prototypes",
+    ),
+    (
+        "module",
+        "seen_softmax",
+        "teacher:SeenSoftmax",
+        "f-CLSWGAN's classifier of real features (slot: teacher)",
+    ),
+    ("module", "vae_encoder", "vaegan:Encoder", "f-VAEGAN's encoder (slot: encoder)"),
+    ("module", "feedback", "feedback:Feedback", "TF-VAEGAN's feedback network (slot: feedback)"),
+    ("module", "cada_coders", "cada:Coders", "CADA-VAE's class encoder and two decoders (slot: coders)"),
+    ("loss", "adaptive_penalty", "wgan:AdaptivePenalty", "The gradient penalty, with a weight that adapts"),
+    ("loss", "sum_hinge", "ranking:SumHinge", "DeViSE's sum of ranking violations"),
+    ("loss", "rank_hinge", "ranking:RankHinge", "ALE's rank-weighted violations"),
+    ("loss", "max_hinge", "ranking:MaxHinge", "SJE's largest violation"),
+    ("loss", "teacher_entropy", "teacher:TeacherEntropy", "Cross-entropy of the teacher on features"),
+    ("loss", "vae_reconstruction", "vaegan:Reconstruction", "The VAE's reconstruction error"),
+    ("loss", "vae_divergence", "vaegan:CodeDivergence", "The VAE's KL term"),
+    ("loss", "descriptor_error", "feedback:DescriptorError", "The error of the decoded class vector"),
+    ("loss", "own_reconstruction", "cada:OwnReconstruction", "Each modality decoded from its own code"),
+    (
+        "loss",
+        "cross_reconstruction",
+        "cada:CrossReconstruction",
+        "Each modality decoded from the other's code",
+    ),
+    ("loss", "latent_divergence", "cada:LatentDivergence", "KL of both modalities' codes"),
+    ("loss", "latent_alignment", "cada:LatentAlignment", "The distance between the two modalities' codes"),
+    ("classifier", "eszsl", "closed_form:ESZSL", "ESZSL's bilinear map, in closed form"),
+    ("classifier", "sae", "closed_form:SAE", "The semantic autoencoder, in closed form"),
+    ("classifier", "conse", "conse:ConSE", "A mix of the likeliest seen classes' vectors"),
+    ("classifier", "zla", "zla:ZLA", "Prototypes trained with logit adjustment, for any generator"),
+    ("classifier", "latent_softmax", "cada:LatentSoftmax", "Linear softmax on CADA-VAE's sampled codes"),
     ("classifier", "softmax", "softmax:Softmax", "Linear softmax on real and synthetic embeddings"),
     ("classifier", "nearest", "nearest:Nearest", "The class that the comparator scores highest"),
 ]

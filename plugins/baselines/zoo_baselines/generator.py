@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Batch
-from zoo_core.interfaces.layers import class_side, normal_linear
+from zoo_core.interfaces.layers import class_side, normal_linear, wide
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Generator
 
@@ -23,11 +23,20 @@ class Network(nn.Module):
         super().__init__()
         self.from_noise = normal_linear(noise, hidden, bias=False)
         self.from_class = normal_linear(attributes, hidden)
-        self.out = nn.Sequential(normal_linear(hidden, features), ENDS[end]())
+        self.out = normal_linear(hidden, features)
+        self.end = ENDS[end]()
+
+    def hidden(self, noise: Tensor, class_vectors: Tensor, labels: Tensor) -> Tensor:
+        return F.leaky_relu_(
+            self.from_noise(noise).add_(class_side(self.from_class, class_vectors, labels)), 0.2
+        )
+
+    def finish(self, hidden: Tensor) -> Tensor:
+        features = self.out(hidden)  # in bfloat16 a sigmoid would round to 1
+        return self.end(wide(features) if isinstance(self.end, nn.Sigmoid) else features)
 
     def forward(self, noise: Tensor, class_vectors: Tensor, labels: Tensor) -> Tensor:
-        hidden = self.from_noise(noise).add_(class_side(self.from_class, class_vectors, labels))
-        return self.out(F.leaky_relu_(hidden, 0.2))
+        return self.finish(self.hidden(noise, class_vectors, labels))
 
 
 class MLPGenerator(Generator):
@@ -57,13 +66,16 @@ class MLPGenerator(Generator):
     def _draw(self, labels: Tensor) -> Tensor:
         return torch.randn(len(labels), self.noise, device=labels.device)
 
+    def _jittered(self, class_vectors: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """With jitter each row has a vector of its own, which keeps the generator from learning classes by heart."""
+        if not self.options.jitter:
+            return class_vectors, labels
+        spread = self.options.jitter * class_vectors.square().mean().sqrt()
+        rows = class_vectors[labels]
+        return rows.addcmul(torch.randn_like(rows), spread), torch.arange(len(labels), device=labels.device)
+
     def forward(self, class_vectors: Tensor, labels: Tensor) -> Tensor:
-        if self.options.jitter:
-            spread = self.options.jitter * class_vectors.square().mean().sqrt()
-            class_vectors = class_vectors[labels]
-            class_vectors = class_vectors + spread * torch.randn_like(class_vectors)
-            labels = torch.arange(len(labels), device=labels.device)
-        return self.network(self._draw(labels), class_vectors, labels)
+        return self.network(self._draw(labels), *self._jittered(class_vectors, labels))
 
     def synthesise(self, class_vectors: Tensor, labels: Tensor) -> Tensor:
         return (self.averaged or self.network)(self._draw(labels), class_vectors, labels)

@@ -31,14 +31,25 @@ class MinMax(Scaler):
         return (rows - self.low) / self.span
 
 
+class Standard(MinMax):
+    """Gives each dimension of the training rows mean 0 and standard deviation 1."""
+
+    def fit(self, rows: Tensor) -> None:
+        spread, self.low = torch.std_mean(rows, dim=0, correction=0)
+        self.span = spread.masked_fill(spread == 0, 1)
+
+
 class Unit(Scaler):
     """Scales each row to one length."""
 
     class Options(Settings):
         length: PositiveFloat = 1.0
+        per_entry: bool = Field(False, description="multiplies the length by the square root of the width")
 
     def forward(self, rows: Tensor) -> Tensor:
-        return F.normalize(rows, dim=1) * self.options.length
+        return F.normalize(rows, dim=1) * (
+            self.options.length * (self.width**0.5 if self.options.per_entry else 1)
+        )
 
 
 class Centred(Scaler):

@@ -11,11 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Outputs, TrainingData
+from zoo_core.interfaces.fitting import CHUNK
 from zoo_core.interfaces.layers import normal_linear
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import FinalClassifier
-
-CHUNK = 2048
 
 
 @torch.no_grad()
@@ -46,15 +45,31 @@ def full_batches(rows: int, size: int, steps: int, device: torch.device) -> Iter
     return islice(stream(), steps)
 
 
+class SoftmaxSettings(Settings):
+    epochs: PositiveInt = 25
+    least_steps: NonNegativeInt = Field(0, description="trains for longer on small data")
+    rate: PositiveFloat = 1e-3
+
+
+def train_softmax(target: nn.Linear, embeddings: Tensor, labels: Tensor, options: Any, epochs: int) -> None:
+    """Give `target` the weights of a linear softmax that is trained from a fresh start."""
+    layer = normal_linear(target.in_features, target.out_features).to(embeddings.device)
+    optimiser = torch.optim.Adam(layer.parameters(), options.rate, (0.5, 0.999), fused=True)
+    size = options.batch or options.synthetic_per_class
+    steps = max(epochs * ceil(len(labels) / size), options.least_steps)
+    for index in full_batches(len(labels), size, steps, labels.device):
+        optimiser.zero_grad()
+        F.cross_entropy(layer(embeddings.index_select(0, index)), labels[index]).backward()
+        optimiser.step()
+    target.load_state_dict(layer.state_dict())
+
+
 class Softmax(FinalClassifier):
     """One linear layer over all classes, and a second one over the unseen classes for conventional ZSL."""
 
-    class Options(Settings):
+    class Options(SoftmaxSettings):
         synthetic_per_class: PositiveInt = 100
-        epochs: PositiveInt = 25
-        least_steps: NonNegativeInt = Field(0, description="trains for longer on small data")
         batch: PositiveInt | None = Field(None, description="default: synthetic_per_class")
-        rate: PositiveFloat = 1e-3
         zsl_epochs: NonNegativeInt = Field(100, description="0: ZSL uses the main layer's unseen scores")
 
     def __init__(self, options: Any, parts: Parts) -> None:
@@ -67,23 +82,17 @@ class Softmax(FinalClassifier):
     def needs(cls, options: Any) -> list[str]:
         return ["generator", "embedder"]
 
-    def fit(self, data: TrainingData) -> None:
-        embeddings, labels = real_and_synthetic(self.parts, data, self.options.synthetic_per_class)
-        self._train(self.all, embeddings, labels, self.options.epochs)
-        if self.unseen:
-            real = len(data)
-            self._train(self.unseen, embeddings[real:], labels[real:] - data.seen, self.options.zsl_epochs)
+    def _rows(self, data: TrainingData) -> tuple[Tensor, Tensor]:
+        return real_and_synthetic(self.parts, data, self.options.synthetic_per_class)
 
-    def _train(self, target: nn.Linear, embeddings: Tensor, labels: Tensor, epochs: int) -> None:
-        layer = normal_linear(target.in_features, target.out_features).to(embeddings.device)
-        optimiser = torch.optim.Adam(layer.parameters(), self.options.rate, (0.5, 0.999), fused=True)
-        size = self.options.batch or self.options.synthetic_per_class
-        steps = max(epochs * ceil(len(labels) / size), self.options.least_steps)
-        for index in full_batches(len(labels), size, steps, labels.device):
-            optimiser.zero_grad()
-            F.cross_entropy(layer(embeddings.index_select(0, index)), labels[index]).backward()
-            optimiser.step()
-        target.load_state_dict(layer.state_dict())
+    def fit(self, data: TrainingData) -> None:
+        embeddings, labels = self._rows(data)
+        train_softmax(self.all, embeddings, labels, self.options, self.options.epochs)
+        if self.unseen:
+            new = labels >= data.seen
+            train_softmax(
+                self.unseen, embeddings[new], labels[new] - data.seen, self.options, self.options.zsl_epochs
+            )
 
     def forward(self, embedded: Outputs, class_vectors: Tensor) -> Tensor:
         return self.all(embedded["embedding"])

@@ -3,9 +3,11 @@
 from typing import Any
 
 import torch
+from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from zoo_core.interfaces.batch import Batch
+from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Loss
 
 
@@ -35,6 +37,33 @@ class GradientPenalty(_CriticLoss):
 
     def forward(self, batch: Batch) -> Tensor:
         return self._terms(batch)[1]
+
+
+class AdaptivePenalty(GradientPenalty):
+    """The penalty of the VAE-GANs' code. Its weight grows by a tenth when its mean is above 1.05, and
+    shrinks when that is below 1.001."""
+
+    class Options(Settings):
+        every: PositiveInt = Field(5, description="updates between changes")
+
+    scale: Tensor
+    recent: Tensor
+    updates: Tensor
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        self.register_buffer("scale", torch.ones(()))
+        self.register_buffer("recent", torch.zeros(options.every))
+        self.register_buffer("updates", torch.zeros((), dtype=torch.long))
+
+    def factor(self) -> Tensor:
+        return self.scale
+
+    def after_update(self, batch: Batch) -> None:
+        self.recent.copy_(torch.cat([self.recent[1:], self._terms(batch)[1][None]]))
+        self.updates += 1
+        mean, due = self.recent.mean(), self.updates % self.options.every == 0
+        self.scale *= torch.where(due & (mean > 1.05), 1.1, 1.0) / torch.where(due & (mean < 1.001), 1.1, 1.0)
 
 
 class Adversarial(Loss):

@@ -1,0 +1,177 @@
+"""CADA-VAE (Schönfeld et al., 2019): a VAE of features and one of class vectors, with one latent space."""
+
+from typing import Any, Literal, NamedTuple, cast
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from zoo_baselines.softmax import Softmax
+from zoo_baselines.vaegan import divergence
+from zoo_core.interfaces.batch import Batch, Outputs, TrainingData
+from zoo_core.interfaces.layers import class_side, wide
+from zoo_core.interfaces.part import Part, Parts, Settings
+from zoo_core.interfaces.roles import Embedder, Loss
+
+
+def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    first, last = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs)
+    for layer in (first, last):
+        nn.init.xavier_uniform_(layer.weight, gain=0.5)
+        nn.init.zeros_(layer.bias)
+    return nn.Sequential(first, nn.ReLU(), last)
+
+
+class Gaussian(NamedTuple):
+    mean: Tensor
+    log_variance: Tensor
+
+
+class Latent(Embedder):
+    """The encoder of features. The embedding is the code's mean."""
+
+    class Options(Settings):
+        hidden: PositiveInt = 1560
+        width: PositiveInt = 64
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        self.widths = {"embedding": options.width, "log_variance": options.width}
+        self.encode = mlp(parts.sizes.features, options.hidden, 2 * options.width)
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["features"]
+
+    @classmethod
+    def offers(cls, options: Any) -> list[str]:
+        return ["log_variance"]
+
+    def forward(self, inputs: Tensor) -> Outputs:
+        return dict(zip(self.widths, wide(self.encode(inputs)).chunk(2, dim=1), strict=True))
+
+
+class Coders(Part):
+    """The other three networks: the encoder of class vectors, and the two decoders."""
+
+    class Options(Settings):
+        class_encoder: PositiveInt = Field(1450, description="hidden units")
+        class_decoder: PositiveInt = 665
+        feature_decoder: PositiveInt = 1660
+        sampling: Literal["code", "paper"] = Field(
+            "paper", description="code: mean + exp(l) e, with one e for all of a row's dimensions"
+        )
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        sizes, width = parts.sizes, parts.embedder.widths["embedding"]
+        self.encode_class = mlp(sizes.attributes, options.class_encoder, 2 * width)
+        self.decode_class = mlp(width, options.class_decoder, sizes.attributes)
+        self.decode_features = mlp(width, options.feature_decoder, sizes.features)
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["embedder.log_variance"]
+
+    @classmethod
+    def offers(cls, options: Any) -> list[str]:
+        return ["latent class codes"]
+
+    def of_classes(self, class_vectors: Tensor, labels: Tensor) -> Gaussian:
+        return Gaussian(*wide(class_side(self.encode_class, class_vectors, labels)).chunk(2, dim=1))
+
+    def sample(self, code: Gaussian) -> Tensor:
+        if self.options.sampling == "code":
+            return code.mean + code.log_variance.exp() * torch.randn_like(code.mean[:, :1])
+        return code.mean + (code.log_variance / 2).exp() * torch.randn_like(code.mean)
+
+
+def _of_rows(embedded: Outputs) -> Gaussian:
+    return Gaussian(embedded["embedding"], embedded["log_variance"])
+
+
+def alignment(first: Gaussian, second: Gaussian) -> Tensor:
+    """The 2-Wasserstein distance of each pair of diagonal Gaussians, summed."""
+    spreads = (first.log_variance / 2).exp() - (second.log_variance / 2).exp()
+    return ((first.mean - second.mean).square().sum(1) + spreads.square().sum(1) + 1e-12).sqrt().sum()
+
+
+class _Term(Loss):
+    """Every term is summed over rows and dimensions."""
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["embedder.log_variance", "coders.latent class codes"]
+
+    def _codes(self, batch: Batch) -> tuple[Gaussian, Gaussian]:
+        coders = cast(Coders, self.parts["coders"])
+        of_classes = batch.shared("class codes", lambda: coders.of_classes(batch.class_vectors, batch.labels))
+        return _of_rows(batch.embedded("real")), of_classes
+
+    def _errors(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Absolute errors of each modality decoded from its own code, and from the other's."""
+
+        def compute() -> tuple[Tensor, Tensor]:
+            coders = cast(Coders, self.parts["coders"])
+            both = torch.stack([coders.sample(code) for code in self._codes(batch)])
+            features = (coders.decode_features(both) - batch.features("real")).abs().sum((1, 2))
+            classes = (coders.decode_class(both) - batch.class_vectors[batch.labels]).abs().sum((1, 2))
+            return features[0] + classes[1], features[1] + classes[0]
+
+        return batch.shared("decoding errors", compute)
+
+
+class OwnReconstruction(_Term):
+    """|Dx(zx) - x|_1 + |Da(za) - a|_1."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self._errors(batch)[0]
+
+
+class CrossReconstruction(_Term):
+    """|Dx(za) - x|_1 + |Da(zx) - a|_1."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self._errors(batch)[1]
+
+
+class LatentDivergence(_Term):
+    """Both codes' KL from N(0, I)."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        rows, classes = self._codes(batch)
+        return divergence(*rows) + divergence(*classes)
+
+
+class LatentAlignment(_Term):
+    """The distance between a row's code and its class's."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        return alignment(*self._codes(batch))
+
+
+class LatentSoftmax(Softmax):
+    """A softmax on sampled codes: of real rows for seen classes, and of class vectors for unseen ones."""
+
+    class Options(Softmax.Options):
+        real_per_class: PositiveInt = 200
+        synthetic_per_class: PositiveInt = 400
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["coders.latent class codes", "embedder.log_variance"]
+
+    @torch.no_grad()
+    def _rows(self, data: TrainingData) -> tuple[Tensor, Tensor]:
+        coders, device = cast(Coders, self.parts["coders"]), data.labels.device
+        counts = torch.bincount(data.labels)[:, None]
+        places = counts.cumsum(0) - counts + torch.arange(self.options.real_per_class, device=device) % counts
+        rows = data.labels.argsort(stable=True)[
+            places.flatten()
+        ]  # each class's first rows, repeated if too few
+        chunks = [_of_rows(self.parts.embedder(chunk)) for chunk in data.inputs.split(2048)]
+        real = Gaussian(*(torch.cat(column)[rows] for column in zip(*chunks, strict=True)))
+        unseen = torch.arange(data.seen, len(data.class_vectors), device=device)
+        unseen = unseen.repeat_interleave(self.options.synthetic_per_class)
+        codes = [coders.sample(real), coders.sample(coders.of_classes(data.class_vectors, unseen))]
+        return torch.cat(codes), torch.cat([data.labels[rows], unseen])

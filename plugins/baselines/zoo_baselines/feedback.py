@@ -1,0 +1,128 @@
+"""What TF-VAEGAN (Narayan et al., 2020) adds to f-VAEGAN: a descriptor decoder, and feedback from it."""
+
+from typing import Any
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from zoo_baselines.generator import Network
+from zoo_baselines.vaegan import VAEGenerator
+from zoo_core.interfaces.batch import Batch, Outputs, Source, needs_for
+from zoo_core.interfaces.layers import normal_linear, wide
+from zoo_core.interfaces.part import Part, Parts, Settings
+from zoo_core.interfaces.roles import Embedder, Loss
+
+
+class Decoded(Embedder):
+    """Dec: x -> h -> a class vector of unit length. The embedding is [x; Dec(x); h]."""
+
+    class Options(Settings):
+        hidden: PositiveInt = 4096
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        sizes = parts.sizes
+        self.widths = {"descriptor": sizes.attributes, "hidden": options.hidden}
+        self.widths["embedding"] = sizes.features + sizes.attributes + options.hidden
+        self.hidden = nn.Sequential(normal_linear(sizes.features, options.hidden), nn.LeakyReLU(0.2))
+        self.out = normal_linear(options.hidden, sizes.attributes)
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["features"]
+
+    @classmethod
+    def offers(cls, options: Any) -> list[str]:
+        return ["descriptor", "hidden"]
+
+    def forward(self, inputs: Tensor) -> Outputs:
+        hidden = self.hidden(inputs)
+        descriptor = F.normalize(wide(self.out(hidden)), dim=1)
+        return {
+            "embedding": torch.cat([wide(inputs), descriptor, wide(hidden)], 1),
+            "descriptor": descriptor,
+            "hidden": hidden,
+        }
+
+
+def descriptor_error(residuals: Tensor) -> Tensor:
+    """The mean over rows of sum |r|^3 / |r|_2, and 0 where r is."""
+    return (residuals.abs().pow(3).sum(1) / residuals.square().sum(1).clamp(min=1e-24).sqrt()).mean()
+
+
+class DescriptorError(Loss):
+    """R, between the decoded vector and the row's class vector at unit length."""
+
+    class Options(Settings):
+        on: Source = "real"
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return needs_for(options.on, "embedder.descriptor")
+
+    def forward(self, batch: Batch) -> Tensor:
+        targets = F.normalize(batch.class_vectors, dim=1)[batch.labels]
+        return descriptor_error(batch.embedded(self.options.on)["descriptor"] - targets)
+
+
+class Feedback(Part):
+    """F: the decoder's hidden units -> a correction to the generator's."""
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        hidden = parts.generator.options.hidden
+        first = normal_linear(parts.embedder.widths["hidden"], hidden)
+        self.layers = nn.Sequential(
+            first, nn.LeakyReLU(0.2), normal_linear(hidden, hidden), nn.LeakyReLU(0.2)
+        )
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["generator.feedback input", "embedder.hidden"]
+
+    @classmethod
+    def offers(cls, options: Any) -> list[str]:
+        return ["correction"]
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.no_grad():
+            hidden = self.parts.embedder(features)["hidden"]
+        return self.layers(hidden)
+
+
+class FeedbackGenerator(VAEGenerator):
+    """Generates, then generates again from the same noise with the feedback on the first try.
+
+    Epochs alternate: one without feedback, one with. So two of them are one of the paper's.
+    """
+
+    class Options(VAEGenerator.Options):
+        in_training: NonNegativeFloat = Field(1.0, description="the feedback's weight")
+        in_synthesis: NonNegativeFloat = 1.0
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return [*super().needs(options), "feedback.correction"]
+
+    @classmethod
+    def offers(cls, options: Any) -> list[str]:
+        return [*super().offers(options), "feedback input"]
+
+    def _twice(self, network: Network, hidden: Tensor, weight: float) -> Tensor:
+        with torch.no_grad():
+            first = network.finish(hidden)
+        return network.finish(hidden + weight * self.parts["feedback"](first))
+
+    def _decode(self, code: Tensor, batch: Batch) -> Tensor:
+        if batch.epoch % 2 == 0:
+            return super()._decode(code, batch)
+        hidden = self.network.hidden(code, *self._jittered(batch.class_vectors, batch.labels))
+        return self._twice(self.network, hidden, self.options.in_training)
+
+    def synthesise(self, class_vectors: Tensor, labels: Tensor) -> Tensor:
+        network = self.averaged or self.network
+        return self._twice(
+            network, network.hidden(self._draw(labels), class_vectors, labels), self.options.in_synthesis
+        )

@@ -1,0 +1,73 @@
+"""The bilinear comparator, and the ranking losses of DeViSE, ALE and SJE."""
+
+from typing import Any, Literal
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from zoo_core.interfaces.batch import Batch, Source, needs_for
+from zoo_core.interfaces.part import Parts, Settings
+from zoo_core.interfaces.roles import Comparator, Loss
+
+
+class Bilinear(Comparator):
+    """x'Wa."""
+
+    class Options(Settings):
+        start: Literal["uniform", "zero"] = Field("zero", description="uniform: in [0, 1), with unit columns")
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        start = F.normalize(torch.rand(parts.embedder.widths["embedding"], parts.sizes.attributes), dim=0)
+        self.weight = nn.Parameter(start if options.start == "uniform" else torch.zeros_like(start))
+
+    def forward(self, embeddings: Tensor, class_vectors: Tensor) -> Tensor:
+        return torch.linalg.multi_dot([embeddings, self.weight, class_vectors.T])
+
+
+def violations(scores: Tensor, labels: Tensor, margin: float) -> Tensor:
+    """max(0, margin + f_c - f_y), and 0 for the true class."""
+    return (margin + scores - scores.gather(1, labels[:, None])).relu().scatter(1, labels[:, None], 0)
+
+
+def weighted_by_rank(violated: Tensor) -> Tensor:
+    """(L(r) / r) times their sum, where r classes violate and L(r) = 1 + 1/2 + ... + 1/r."""
+    rank = (violated > 0).sum(1).clamp(min=1)
+    harmonic = torch.arange(1, violated.shape[1] + 1, device=rank.device).reciprocal().cumsum(0)
+    return harmonic[rank - 1] / rank * violated.sum(1)
+
+
+class _Hinge(Loss):
+    class Options(Settings):
+        on: Source = "real"
+        margin: PositiveFloat = 1.0
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return needs_for(options.on, "comparator", "embedder")
+
+    def _violations(self, batch: Batch) -> Tensor:
+        return violations(batch.scores(self.options.on), batch.labels, self.options.margin)
+
+
+class SumHinge(_Hinge):
+    """DeViSE: the sum of the violations."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self._violations(batch).sum(1).mean()
+
+
+class RankHinge(_Hinge):
+    """ALE: that sum, weighted so that the top of the ranking counts most."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        return weighted_by_rank(self._violations(batch)).mean()
+
+
+class MaxHinge(_Hinge):
+    """SJE: the largest violation."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self._violations(batch).amax(1).mean()

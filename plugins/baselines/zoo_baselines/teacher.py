@@ -1,0 +1,44 @@
+"""What f-CLSWGAN adds to a WGAN: a classifier of real features, which synthetic ones must satisfy."""
+
+from typing import Any
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from zoo_core.interfaces.batch import Batch, Source, needs_for
+from zoo_core.interfaces.layers import normal_linear, wide
+from zoo_core.interfaces.part import Part, Parts, Settings
+from zoo_core.interfaces.roles import Loss
+
+
+class SeenSoftmax(Part):
+    """K: features -> logits of the seen classes."""
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        self.logits = normal_linear(parts.sizes.features, parts.sizes.seen)
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["features"]
+
+    @classmethod
+    def offers(cls, options: Any) -> list[str]:
+        return ["logits of features"]
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.logits(features)
+
+
+class TeacherEntropy(Loss):
+    """CE(K(x), y)."""
+
+    class Options(Settings):
+        on: Source = "real"
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return needs_for(options.on, "teacher.logits of features")
+
+    def forward(self, batch: Batch) -> Tensor:
+        return F.cross_entropy(wide(self.parts["teacher"](batch.features(self.options.on))), batch.labels)

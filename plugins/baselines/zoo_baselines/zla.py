@@ -1,0 +1,77 @@
+"""Zero-shot logit adjustment (Chen et al., 2022): a final classifier for any generator."""
+
+from math import ceil, log
+from typing import Any
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from zoo_baselines.softmax import full_batches, real_and_synthetic
+from zoo_core.interfaces.batch import Outputs, TrainingData
+from zoo_core.interfaces.layers import normal_linear
+from zoo_core.interfaces.part import Parts, Settings
+from zoo_core.interfaces.roles import FinalClassifier
+
+
+def offsets(labels: Tensor, seen: int, classes: int, sigma: float) -> Tensor:
+    """log(sigma n_c / n) for a seen class with n_c of the n real rows; -log(how many there are) for an unseen one."""
+    shares = torch.bincount(labels, minlength=seen) / len(labels)
+    return F.pad((sigma * shares).log(), (0, classes - seen), value=-log(classes - seen))
+
+
+class ZLA(FinalClassifier):
+    """Cosines to prototypes that a network makes of class vectors. The offsets act in training only."""
+
+    class Options(Settings):
+        sigma: PositiveFloat = Field(30.0, description="larger favours the unseen classes")
+        synthetic_per_class: PositiveInt = 10
+        hidden: PositiveInt = 1024
+        temperature: PositiveFloat = 0.04
+        epochs: PositiveInt = 60
+        steps: PositiveInt | None = Field(None, description="in place of epochs")
+        batch: PositiveInt = 512
+        rate: PositiveFloat = Field(1e-4, description="halved half-way")
+        weight_decay: NonNegativeFloat = 1e-4
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        self.prototypes = self._network()
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["generator", "embedder"]
+
+    def _network(self) -> nn.Sequential:
+        hidden, width = self.options.hidden, self.parts.embedder.widths["embedding"]
+        return nn.Sequential(
+            normal_linear(self.parts.sizes.attributes, hidden),
+            nn.LeakyReLU(0.2),
+            normal_linear(hidden, width),
+        )
+
+    def fit(self, data: TrainingData) -> None:
+        options, vectors = self.options, data.class_vectors
+        embeddings, labels = real_and_synthetic(self.parts, data, options.synthetic_per_class)
+        embeddings = F.normalize(embeddings, dim=1, out=embeddings).div_(options.temperature)
+        adjustment = offsets(data.labels, data.seen, len(vectors), options.sigma)
+        network = self._network().to(vectors.device)
+        optimiser = torch.optim.Adam(
+            network.parameters(), options.rate, (0.5, 0.999), weight_decay=options.weight_decay, fused=True
+        )
+        steps = options.steps or options.epochs * ceil(len(labels) / options.batch)
+        for step, index in enumerate(full_batches(len(labels), options.batch, steps, labels.device)):
+            optimiser.param_groups[0]["lr"] = options.rate / (1 if 2 * step < steps else 2)
+            optimiser.zero_grad()
+            logits = F.linear(
+                embeddings.index_select(0, index), F.normalize(network(vectors), dim=1), adjustment
+            )
+            F.cross_entropy(logits, labels[index]).backward()
+            optimiser.step()
+        self.prototypes.load_state_dict(network.state_dict())
+
+    def forward(self, embedded: Outputs, class_vectors: Tensor) -> Tensor:
+        return (
+            F.normalize(embedded["embedding"], dim=1) @ F.normalize(self.prototypes(class_vectors), dim=1).T
+        )
