@@ -127,7 +127,7 @@ def test_rates_decay_on_schedule(toy):
         toy, set={"joint.decay": 0.5, "joint.decay_every": 2, "joint.epochs": 5, "joint.optimiser.rate": 1e-3}
     )
     stage = runner.stages["joint"][0]
-    rates = [stage._optimisers["generator"].param_groups[0]["lr"] for _ in runner.train()]
+    rates = [stage.optimisers["generator"].rate for _ in runner.train()]
     assert rates == pytest.approx([1e-3, 1e-3, 5e-4, 5e-4, 2.5e-4])
 
 
@@ -151,14 +151,14 @@ def test_a_shuffled_epoch_covers_each_row_once_and_has_no_batch_of_one(rows, siz
 
 def test_minmax_does_not_clip_and_survives_a_constant_column():
     scaler = MinMax(None, None, 2)
-    scaler.fit(torch.tensor([[-1.0, 5], [3, 5]]))
+    scaler.fit(torch.tensor([[-1.0, 5], [3, 5]]), None)
     assert scaler(torch.tensor([[7.0, 6]])).tolist() == [[2, 1]]
 
 
 def test_span_keeps_the_angles_between_centred_seen_classes():
     vectors = torch.nn.functional.normalize(torch.rand(6, 40), dim=1)
     scaler = Span(Span.Options(whiten=0, length=1), Parts(Sizes(1, 40, 6, 9), [], None), 40)
-    scaler.fit(vectors)
+    scaler.fit(vectors, None)
     centred = torch.nn.functional.normalize(vectors - vectors.mean(0), dim=1)
     assert scaler.width == 5
     np.testing.assert_allclose(scaler(vectors) @ scaler(vectors).T, centred @ centred.T, atol=1e-4)

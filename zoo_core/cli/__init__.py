@@ -1,21 +1,28 @@
 """The `zoo` command. Each command imports what it needs when it runs, so that `zoo --help` is instant."""
 
+import signal
 from typing import Any
 
 import click
 
 from zoo_core.cli.browse import info, list_
 from zoo_core.cli.data import data
-from zoo_core.cli.runs import eval_, run
-from zoo_core.interfaces.errors import ZooError
+from zoo_core.cli.plugin import plugin
+from zoo_core.cli.runs import eval_, predict, resume, run
+from zoo_core.cli.studies import ablate, report, sweep, tune
+from zoo_core.interfaces.errors import Stopped, ZooError
 
 
 class Zoo(click.Group):
     """Turns a user's mistake into one message and a non-zero exit."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        before = signal.signal(signal.SIGTERM, _stop)
         try:
             return super().invoke(ctx)
+        except Stopped as stop:
+            click.echo(stop.hint or "Stopped.", err=True)
+            ctx.exit(128 + stop.signal)
         except ZooError as error:
             raise click.ClickException(str(error)) from error
         except OSError as error:
@@ -25,11 +32,17 @@ class Zoo(click.Group):
             raise click.ClickException(
                 f"{where}{error.strerror}. Check the path, its rights and the free space."
             ) from error
+        finally:
+            signal.signal(signal.SIGTERM, before)
+
+
+def _stop(number: int, frame: object) -> None:
+    raise Stopped(number)
 
 
 @click.group(
     cls=Zoo,
-    commands=[list_, info, run, eval_, data],
+    commands=[list_, info, run, resume, eval_, predict, data, sweep, ablate, tune, report, plugin],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="gzsl-zoo")

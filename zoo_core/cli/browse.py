@@ -15,6 +15,7 @@ from zoo_core.reporting import views
     type=click.Choice(["methods", "parts", "datasets", "plugins"], case_sensitive=False),
     required=False,
 )
+@shared.plugin
 @shared.as_json
 def list_(kind: str | None, as_json: bool) -> None:
     """List the methods and data sets, or the parts, or the plugins."""
@@ -26,6 +27,7 @@ def list_(kind: str | None, as_json: bool) -> None:
 @click.option("--dataset", metavar="NAME", help="The data set whose paper settings to show.")
 @shared.recipe_changes
 @click.option("--recipe", is_flag=True, help="Print the resolved recipe, ready to edit and run.")
+@shared.plugin
 @shared.as_json
 def info(name: str, recipe: bool, as_json: bool, **changes: Any) -> None:
     """Describe a method, a part or a data set."""

@@ -1,4 +1,4 @@
-"""`zoo run` and `zoo eval`."""
+"""`zoo run`, `resume`, `eval` and `predict`."""
 
 from typing import Any
 
@@ -7,12 +7,7 @@ import click
 import zoo_core
 from zoo_core.cli import shared
 from zoo_core.reporting import views
-
-
-def _summary(result: dict[str, Any]) -> str:
-    from zoo_core.evaluation.selection import RULES
-
-    return views.result_text(result, RULES[result["selection"]])
+from zoo_core.reporting.predictions import FORMATS, write_predictions
 
 
 @click.command()
@@ -22,16 +17,12 @@ def _summary(result: dict[str, Any]) -> str:
 @shared.semantics
 @shared.recipe_changes
 @shared.seed
-@click.option(
-    "--select",
-    type=click.Choice(["val", "last", "test"], case_sensitive=False),
-    default="val",
-    help="What chooses the epoch: validation classes (default), nothing, or the test set (an oracle).",
-)
+@shared.select
 @shared.device
 @shared.precision
 @click.option("--out", metavar="DIR", help="The run's folder. Default: a new one under runs/.")
 @click.option("--dry-run", is_flag=True, help="Check the recipe and print it; load no data.")
+@shared.plugin
 @shared.as_json
 def run(as_json: bool, dry_run: bool, **arguments: Any) -> None:
     """Train METHOD (a name, or a RECIPE.toml) and score it."""
@@ -39,14 +30,16 @@ def run(as_json: bool, dry_run: bool, **arguments: Any) -> None:
         shared.report(lambda: _rehearse(**arguments), lambda plan: plan["recipe"].rstrip(), as_json)
     else:
         shared.report(
-            lambda: zoo_core.run(**arguments, progress=shared.terminal()).model_dump(), _summary, as_json
+            lambda: zoo_core.run(**arguments, progress=shared.terminal()).model_dump(),
+            views.result_text,
+            as_json,
         )
 
 
 def _rehearse(**arguments: Any) -> dict[str, Any]:
-    from zoo_core.experiments.run import Plan
+    from zoo_core.experiments.run import rehearse
 
-    return Plan(**arguments).describe()
+    return rehearse(**arguments)
 
 
 @click.command("eval")
@@ -54,9 +47,62 @@ def _rehearse(**arguments: Any) -> dict[str, Any]:
 @click.option("--dataset", metavar="NAME|PATH", help="Where the run's data is, if it has moved.")
 @shared.data_dir
 @shared.device
+@shared.plugin
 @shared.as_json
 def eval_(as_json: bool, **arguments: Any) -> None:
     """Score a run's saved model on its test set again."""
     shared.report(
-        lambda: zoo_core.evaluate(**arguments, progress=shared.terminal()).model_dump(), _summary, as_json
+        lambda: zoo_core.evaluate(**arguments, progress=shared.terminal()).model_dump(),
+        views.result_text,
+        as_json,
     )
+
+
+@click.command()
+@click.argument("run")
+@click.option(
+    "--epochs", type=click.IntRange(min=1), metavar="N", help="More epochs in all than the run had."
+)
+@click.option("--dataset", metavar="NAME|PATH", help="Where the run's data is, if it has moved.")
+@shared.data_dir
+@shared.device
+@shared.plugin
+@shared.as_json
+def resume(as_json: bool, **arguments: Any) -> None:
+    """Take a run up where it stopped, or train it for longer."""
+    shared.report(
+        lambda: zoo_core.resume(**arguments, progress=shared.terminal()).model_dump(),
+        views.result_text,
+        as_json,
+    )
+
+
+@click.command()
+@click.argument("run")
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option(
+    "--top-k", type=click.IntRange(min=1), metavar="N", default=3, help="Classes for each input. Default: 3."
+)
+@click.option(
+    "--classes", metavar="FILE", help="A table of more classes, with their attributes or descriptions."
+)
+@click.option(
+    "--format", type=click.Choice(FORMATS, case_sensitive=False), default="table", help="Default: table."
+)
+@shared.device
+@shared.plugin
+@click.option("--json", "as_json", is_flag=True, help="JSON lines, as --format json.")
+def predict(
+    run: str,
+    inputs: tuple[str, ...],
+    top_k: int,
+    classes: str | None,
+    format: str,
+    device: str,
+    as_json: bool,
+) -> None:
+    """Classify photos, folders of photos or feature files with a run's model."""
+    with shared.output() as out:
+        model = zoo_core.load(run, device, shared.terminal())
+        model = model.with_classes(classes) if classes else model
+        write_predictions(model.top(inputs, top_k), "json" if as_json else format, out)

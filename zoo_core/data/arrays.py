@@ -1,8 +1,9 @@
 """A user's feature matrix and labels. Nothing is ever unpickled."""
 
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -22,21 +23,35 @@ def read_features(path: Path) -> tuple[np.ndarray, str | None]:
         values = _text_matrix(path)
     else:
         values, backbone = _binary(path, ("features", "x"), lambda array: array.ndim >= 2)
+    return as_matrix(values, path), backbone
+
+
+def as_matrix(given: Any, name: object) -> np.ndarray:
+    """[rows, width] in float32, from an array, a tensor or lists. One vector is one row."""
+    try:
+        values = np.asarray(given.detach().cpu().float() if hasattr(given, "detach") else given)
+    except ValueError as error:
+        raise ZooError(f"{name} has rows of different lengths. Make them alike.") from error
     if values.ndim > 2 and values.size == values.shape[0] * values.shape[1]:
         values = values.reshape(values.shape[:2])  # pooled maps, [rows, width, 1, 1]
     if values.ndim == 1:
         values = values[None]
     if values.ndim != 2 or values.dtype.kind not in "fiub" or not values.size:
         raise ZooError(
-            f"{path} holds {values.dtype} of shape {values.shape}. Save numbers, with a row for each item."
+            f"{name} holds {values.dtype} of shape {values.shape}. Give numbers, with a row for each item."
         )
-    with np.errstate(over="ignore"):
-        return np.ascontiguousarray(values, dtype=np.float32), backbone
+    return as_float32(values)
 
 
-def not_finite(path: object, features: np.ndarray) -> list[str]:
-    bad = np.flatnonzero(~(np.isfinite(features.min(1)) & np.isfinite(features.max(1))))
-    return [f"{path} holds NaN or infinity in rows {some(list(bad))} (counted from 0)."] if len(bad) else []
+def as_float32(values: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):  # too large a value becomes infinity, which is reported by row
+        return np.require(values, np.float32, ["C_CONTIGUOUS", "WRITEABLE"])
+
+
+def not_finite(name: object, chunks: Iterable[np.ndarray]) -> list[str]:
+    sound = [np.isfinite(chunk.min(1)) & np.isfinite(chunk.max(1)) for chunk in chunks]
+    bad = np.flatnonzero(~np.concatenate(sound)) if sound else []
+    return [f"{name} holds NaN or infinity in rows {some(list(bad))} (counted from 0)."] if len(bad) else []
 
 
 def _binary(
@@ -48,7 +63,7 @@ def _binary(
     try:
         if path.suffix.lower() == ".safetensors":
             with safe_open(path, "pt") as file:  # numpy has no bfloat16
-                tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (not a dict)
+                tensors = {key: file.get_tensor(key) for key in file.offset_keys()}
                 backbone = (file.metadata() or {}).get("backbone")
             arrays = {
                 key: (each.float() if each.is_floating_point() else each).numpy()

@@ -141,7 +141,7 @@ def split_rows(
         test = places == "test"
         if len(leaked := np.unique(labels[unseen & np.isin(places, ["train", "val"])])):
             problems.append(
-                f"The split trains on unseen classes: {some([names[each] for each in leaked])}. Mark their rows as test."
+                f"The split trains on unseen classes: {some([names[each] for each in leaked])}. Mark them test."
             )
         if len(untaught := np.setdiff1d(labels[~unseen], labels[~test])):
             problems.append(

@@ -1,12 +1,14 @@
 """A user's table of classes: names, roles, and attributes or descriptions."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from zoo_core.data.tables import Table, heading_of, key_of, to_number
-from zoo_core.interfaces.errors import ZooError, extra, some
+from zoo_core.interfaces.errors import ZooError, extra, refuse, some
 
 NAMES = ("class", "class name", "classname", "name", "label", "category")
 TEXTS = ("description", "descriptions", "text", "sentence")
@@ -146,6 +148,55 @@ def embed_texts(texts: list[str], model: str) -> np.ndarray:
             f"The text model {model} could not be loaded ({cause}). Check its name, or give a folder."
         ) from error
     return encoder.encode(texts, normalize_embeddings=True, show_progress_bar=False).astype(np.float32)
+
+
+def new_classes(
+    given: str | Path | Mapping[str, Any], known: list[str], vectors: np.ndarray, origin: dict[str, Any]
+) -> tuple[list[str], np.ndarray]:
+    """The names and vectors of those classes in a table or mapping that a model does not have yet.
+
+    `origin` says how the model's own vectors were made. Classes that it has may be listed again, unchanged.
+    """
+    problems: list[str] = []
+    text_model, attributes, width = origin.get("text_model"), origin.get("attributes"), vectors.shape[1]
+    if isinstance(given, Mapping):
+        names, values = list(map(str, given)), list(given.values())
+        texts = values if all(isinstance(value, str) for value in values) else None
+        if texts is None and any(np.shape(value) != (width,) for value in values):
+            raise ZooError(f"Each new class needs a vector of {width} numbers.")
+        found = np.array([] if texts else values, dtype=np.float32)
+        problems += [] if np.isfinite(found).all() else ["The new vectors hold NaN or infinity."]
+    else:
+        table = read_classes(Path(given), problems, prefer_text=bool(text_model))
+        names, texts, found = table.names, table.descriptions, table.values
+        keys = list(map(key_of, table.attributes))
+        if texts is None and attributes:
+            absent = [name for name in attributes if key_of(name) not in keys]
+            strays = [name for name in table.attributes if key_of(name) not in set(map(key_of, attributes))]
+            problems += [f"{given} lacks the attributes {some(absent)}."] if absent else []
+            problems += [f"{given} has attributes that the model does not: {some(strays)}."] if strays else []
+            found = found[:, [keys.index(key_of(name)) for name in attributes if name not in absent]]
+        elif texts is None and len(keys) != width:
+            problems.append(f"{given} has {len(keys)} attributes, and the model's classes have {width}.")
+    if texts and not text_model:
+        problems.append(
+            f"The model's classes are described by {width} attributes, not by text. Give attributes."
+        )
+    refuse("No class was added", problems)
+    if texts and text_model:
+        found = embed_texts(texts, text_model)
+    places = {key_of(name): place for place, name in enumerate(known)}
+    new = [place for place, name in enumerate(names) if key_of(name) not in places]
+    changed = [
+        name
+        for name, vector in zip(names, found, strict=True)
+        if key_of(name) in places and not np.allclose(vector, vectors[places[key_of(name)]], atol=1e-4)
+    ]
+    if changed:
+        raise ZooError(
+            f"The model has {some(changed)} already, with other values. Rename or remove those rows."
+        )
+    return [names[place] for place in new], found[new]
 
 
 def vector_warnings(names: list[str], vectors: np.ndarray) -> list[str]:

@@ -61,16 +61,24 @@ class Dataset:
 
     def problems(self) -> list[str]:
         """What would spoil a result. Rows are numbered from 1 here, as in the files."""
+        rows, classes = len(self.features), len(self.class_vectors)
+        if (len(self.labels), len(self.class_names)) != (rows, classes):
+            return [
+                f"There are {rows} rows for {len(self.labels)} labels, and {classes} vectors for {len(self.class_names)} names."
+            ]
+        for key, most in {"labels": classes, **dict.fromkeys(SPLITS, rows)}.items():
+            if not ((getattr(self, key) >= 0) & (getattr(self, key) < most)).all():
+                return [f"The numbers in {key} must be from 0 to {most - 1}."]
         found = []
         for what, values in (("features", self.features), ("class vectors", self.class_vectors)):
             if len(bad := np.flatnonzero(~np.isfinite(values).all(1))):
                 found.append(f"The {what} hold NaN or infinity, in number {some(list(bad + 1))}.")
         for place, first in enumerate(SPLITS):
-            rows = getattr(self, first)
-            if len(np.unique(rows)) < len(rows):
+            own = getattr(self, first)
+            if len(np.unique(own)) < len(own):
                 found.append(f"The {first} split lists some rows twice.")
             for second in SPLITS[place + 1 :]:
-                if len(both := np.intersect1d(rows, getattr(self, second))):
+                if len(both := np.intersect1d(own, getattr(self, second))):
                     found.append(f"The {first} and {second} splits share rows {some(list(both + 1))}.")
         if len(leaked := np.intersect1d(self.labels[self.test_unseen], self.seen)):
             found.append(f"Classes in test_unseen also have training rows: {self._names(leaked)}.")

@@ -2,35 +2,43 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from zoo_core.data.dataset import Dataset
+import numpy as np
+
+from zoo_core.data.arrays import as_matrix
+from zoo_core.data.dataset import SPLITS, Dataset
 from zoo_core.data.images import FOLDER, match
 from zoo_core.data.imported import is_imported, read_imported
 from zoo_core.data.named import fetch, read_named
 from zoo_core.data.shapes import make_shapes, shape_photos
 from zoo_core.data.store import Store
 from zoo_core.data.xlsa import read_folder
-from zoo_core.interfaces.errors import ZooError, suggest
+from zoo_core.interfaces.errors import ZooError, refuse, suggest
+from zoo_core.interfaces.hooks import DataEntry
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
 from zoo_core.registry.catalogue import DatasetEntry, catalogue
+from zoo_core.registry.plugins import Registry
 
 
-def locate(dataset: str | Path) -> DatasetEntry | Path:
-    """A name in the catalogue wins over a folder of that name; `./SUN` is the folder."""
-    if isinstance(dataset, str) and (entry := catalogue().find(dataset)):
-        return entry
+def locate(dataset: str | Path, registry: Registry) -> DatasetEntry | DataEntry | Path:
+    """A registered name wins over a folder of that name; `./SUN` is the folder."""
+    if isinstance(dataset, str):
+        plugged = (entry for name, entry in registry.datasets.items() if name.lower() == dataset.lower())
+        if entry := catalogue().find(dataset) or next(plugged, None):
+            return entry
     path = Path(dataset).expanduser()
     if path.is_file():
         raise ZooError(f"{dataset} is a file. Give the data set's folder, or see `zoo data add --help`.")
     if not path.is_dir():
-        hint = suggest(str(dataset), catalogue().datasets)
+        hint = suggest(str(dataset), [*catalogue().datasets, *registry.datasets]) + registry.trouble()
         raise ZooError(f"'{dataset}' is neither a folder nor the name of a data set. {hint}")
     return path
 
 
-def name_of(dataset: str | Path) -> str:
-    found = locate(dataset)
+def name_of(dataset: str | Path, registry: Registry) -> str:
+    found = locate(dataset, registry)
     return found.resolve().name if isinstance(found, Path) else found.name
 
 
@@ -42,9 +50,12 @@ def load_dataset(
     input: str = "features",
 ) -> Dataset:
     """Read a folder, or a named data set, whose features are downloaded first if need be."""
-    found, store = locate(dataset), None
+    registry, store = Registry(), None
+    found = locate(dataset, registry)
     if isinstance(found, Path):
-        data = read_imported(found, semantics) if is_imported(found) else read_folder(found, semantics)
+        data = _from_folder(found, semantics)
+    elif isinstance(found, DataEntry):
+        data = _from_plugin(found, registry, semantics)
     elif found.name == "shapes":
         if semantics not in (None, "att"):
             raise ZooError("shapes has attributes only. Leave out --semantics.")
@@ -54,6 +65,35 @@ def load_dataset(
         fetch(store, store.files_for(semantics), progress or Progress())
         data = read_named(store, semantics)
     return replace(data, photos=Photos.at(_photo_paths(data, store))) if input == "images" else data
+
+
+def _from_folder(folder: Path, semantics: str | None) -> Dataset:
+    return read_imported(folder, semantics) if is_imported(folder) else read_folder(folder, semantics)
+
+
+def _from_plugin(entry: DataEntry, registry: Registry, semantics: str | None) -> Dataset:
+    given = registry.imported(entry.target, "data set", entry.name.lower())()
+    if isinstance(given, str | Path):
+        return replace(_from_folder(Path(given), semantics), name=entry.name, version="plugin")
+    heading = f"The data set '{entry.name}' of plugin '{registry.owners['data set', entry.name.lower()].name}' is unsound"
+    try:
+        fields: dict[str, Any] = {key: np.asarray(given[key], dtype=np.int64) for key in ("labels", *SPLITS)}
+        fields |= {key: as_matrix(given[key], key) for key in ("features", "class_vectors")}
+        if given.get("validation_classes") is not None:
+            fields["validation_classes"] = np.unique(given["validation_classes"])
+        data = Dataset(
+            entry.name,
+            entry.name,
+            class_names=list(map(str, given["class_names"])),
+            version="plugin",
+            **fields,
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        raise ZooError(
+            f"{heading}: {type(error).__name__}: {error}. See `DataEntry` for what it must return."
+        ) from error
+    refuse(heading, data.problems())
+    return data
 
 
 def has_photos(data: Dataset) -> bool:

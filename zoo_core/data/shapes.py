@@ -4,6 +4,7 @@ A class is a form, a colour and a fill. The features come from fixed random filt
 that float32 holds exactly, so that they are the same on every machine.
 """
 
+from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -20,8 +21,10 @@ COLOURS = {"red": (220, 60, 50), "green": (60, 190, 80), "blue": (70, 100, 230),
 FILLS = ("solid", "striped", "hollow")
 ATTRIBUTES = (*FORMS, *COLOURS, *FILLS)
 CLASSES = list(product(FORMS, COLOURS, FILLS))
+CLASS_NAMES = [f"{fill} {colour} {form}" for form, colour, fill in CLASSES]
 
 
+@cache
 def draw_images() -> np.ndarray:
     """[rows, side, side, 3] in uint8, class after class."""
     rng = np.random.default_rng(0)
@@ -80,7 +83,7 @@ def make_shapes() -> Dataset:
         features=_features(draw_images()),
         labels=labels,
         class_vectors=vectors / np.float32(3) ** 0.5,
-        class_names=[f"{fill} {colour} {form}" for form, colour, fill in CLASSES],
+        class_names=CLASS_NAMES,
         trainval=np.flatnonzero(~unseen & ~test),
         test_seen=np.flatnonzero(~unseen & test),
         test_unseen=np.flatnonzero(unseen),
@@ -90,13 +93,14 @@ def make_shapes() -> Dataset:
     )
 
 
-def shape_photos() -> list[Path]:
-    """The images as PNG files, written to the cache on first use."""
+def shape_photos(rows: np.ndarray | None = None) -> list[Path]:
+    """These rows' images, or all, as PNG files in a folder for each class. They go to the cache on first use."""
     images = draw_images()
     folder = cache_dir() / f"shapes-{fingerprint(images)}"
-    paths = [folder / f"{row:04}.png" for row in range(len(images))]
-    for path, image in zip(paths, images, strict=True):
-        if not path.exists():
-            with staged(path) as staging:
-                extra("PIL.Image", "images").fromarray(image).save(staging)
+    paths = []
+    for row in range(len(images)) if rows is None else rows:
+        paths.append(folder / CLASS_NAMES[row // PER_CLASS] / f"{row:04}.png")
+        if not paths[-1].exists():
+            with staged(paths[-1]) as staging:
+                extra("PIL.Image", "images").fromarray(images[row]).save(staging)
     return paths

@@ -8,6 +8,7 @@ from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 
@@ -31,6 +32,14 @@ class Verdicts:
             for column, values in zip(columns, found, strict=True):
                 column.append(values.cpu().numpy())
         return cls(*(np.concatenate(column) for column in columns))
+
+    def packed(self) -> Tensor:
+        return torch.from_numpy(np.stack([self.best_seen, self.best_unseen, self.gap, self.zsl]))
+
+    @classmethod
+    def unpacked(cls, packed: Tensor) -> "Verdicts":
+        seen, unseen, _, zsl = packed.long().numpy()
+        return cls(seen, unseen, packed[2].numpy(), zsl)
 
     def predictions(self, calibration: float) -> np.ndarray:
         """The best class once `calibration` has been taken off every seen class's score."""

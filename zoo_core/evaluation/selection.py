@@ -5,11 +5,7 @@ from dataclasses import dataclass
 
 from zoo_core.evaluation.metrics import Marking, Metrics
 
-RULES = {
-    "val": "chosen on validation classes",
-    "last": "last epoch, no calibration",
-    "test": "oracle: best epoch by test H, no calibration",
-}
+RULES = ("val", "last", "test")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from zoo_core.data.store import Store
 from zoo_core.data.xlsa import semantics_in
 from zoo_core.interfaces.errors import ZooError, suggest
 from zoo_core.interfaces.progress import Progress
-from zoo_core.registry.catalogue import catalogue
+from zoo_core.registry.catalogue import DatasetEntry, catalogue
+from zoo_core.registry.plugins import Registry
 
 Report = dict[str, Any]
 
@@ -56,9 +57,9 @@ def check_data(
     dataset: str | Path, *, semantics: str | None = None, data_dir: str | Path | None = None
 ) -> list[Report]:
     """Read a data set whole and describe it, once for each kind of class vector. Nothing is downloaded."""
-    found = locate(dataset)
+    found = locate(dataset, Registry())
     folder = found if isinstance(found, Path) else None
-    if not isinstance(found, Path) and found.files:
+    if isinstance(found, DatasetEntry) and found.files:
         store = Store(found, data_dir)
         if missing := store.missing(store.files_for(semantics)):
             raise ZooError(

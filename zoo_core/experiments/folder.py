@@ -1,118 +1,91 @@
-"""The run folder: making one, filling it, and reading it back."""
+"""The run folder: claiming one, and reading and writing its records."""
 
 import json
 import re
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
-from pydantic import BaseModel, ValidationError
-from safetensors import SafetensorError
-from safetensors.numpy import save as pack_arrays
+from pydantic import BaseModel
 
-from zoo_core.evaluation.metrics import Marking
-from zoo_core.experiments.result import FORMAT, Result
+from zoo_core.experiments.result import FORMAT
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.files import write_whole
-from zoo_core.interfaces.part import Sizes
-from zoo_core.recipes.recipe import Recipe
-from zoo_core.registry.plugins import Registry
-from zoo_core.training.model import Model
 
 Record = TypeVar("Record", bound=BaseModel)
-
-
-class ModelCard(BaseModel):
-    """`model.json`: with the weights, all that predicting needs."""
-
-    format: int = FORMAT
-    recipe: Recipe
-    sizes: Sizes
-    class_names: list[str]
-    calibration: float
+LOCK = ".lock"
 
 
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.log = self.path / "log.jsonl"
-        self.weights = self.path / "weights.safetensors"
+        self.result = self.path / "result.json"
+        self.checkpoints = self.path / "checkpoints"
 
     def check_free(self) -> None:
-        if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
+        """A lock or an unfinished file is all that a run leaves if it is killed at once; they do not count."""
+        if self.path.is_file() or any(not _is_ours(path) for path in self.path.glob("*")):
+            resumable = (self.path / "run.json").exists() and not self.result.exists()
+            way = f", or finish that run with `zoo resume {shlex.quote(str(self.path))}`" if resumable else ""
             raise ZooError(
-                f"{self.path} is in use, and a run never overwrites anything. Choose another --out."
+                f"{self.path} is in use, and a run never overwrites anything. Choose another --out{way}."
             )
 
     @classmethod
-    def create(cls, out: str | Path | None, label: str) -> "RunFolder":
+    @contextmanager
+    def created(cls, out: str | Path | None, label: str) -> Iterator["RunFolder"]:
         """Claim `out`, or a new folder under runs/. Of two runs that want one folder, one gets it."""
         stem = re.sub(r"[^\w.+-]+", "_", label)
         for number in count(1):
             folder = cls(out or Path("runs") / f"{stem}-{number}")
             try:
                 folder.path.mkdir(parents=True, exist_ok=bool(out))
-                folder.log.touch(exist_ok=False)
                 break
             except OSError as error:
-                if isinstance(error, FileExistsError) and folder.path.exists():
-                    if out:
-                        folder.check_free()
-                    continue
-                raise ZooError(
-                    f"Cannot write to {folder.path}: {error.strerror}. Choose another --out."
-                ) from error
-        return folder
+                if out or not folder.path.exists():
+                    raise folder._unwritable(error) from error
+        with folder.claimed():
+            folder.check_free()
+            yield folder
 
-    def write_recipe(self, recipe: Recipe) -> None:
-        write_whole(self.path / "recipe.toml", recipe.to_toml())
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder. The system lets go of the lock when a process dies, however it dies."""
+        from filelock import FileLock, Timeout
 
-    def write_model(self, model: Model, class_names: list[str], calibration: float) -> None:
-        model.save(self.weights)
-        card = ModelCard(
-            recipe=model.recipe, sizes=model.given, class_names=class_names, calibration=calibration
-        )
-        write_whole(self.path / "model.json", card.model_dump_json(indent=2))
-
-    def write_test_outputs(self, rows: np.ndarray, marking: Marking, calibration: float) -> None:
-        outputs = {
-            "row": rows,
-            "label": marking.labels,
-            "prediction": marking.verdicts.predictions(calibration),
-        }
-        packed = pack_arrays(outputs | vars(marking.verdicts), {"format": str(FORMAT)})
-        write_whole(self.path / "test" / "outputs.safetensors", packed)
-
-    def write_result(self, result: Result) -> None:
-        """Written last: a folder that has it is a finished run."""
-        write_whole(self.path / "result.json", result.model_dump_json(indent=2))
-
-    def read_result(self) -> Result:
-        return self._read("result.json", Result)
-
-    def read_model(self, registry: Registry) -> tuple[Model, ModelCard]:
-        card = self._read("model.json", ModelCard)
         try:
-            model = Model(card.recipe, card.sizes, registry, seed=0, losses=False)
-        except ZooError as error:
-            raise ZooError(
-                f"{self.path} needs a part that is not to be had. {error} Install its plugin."
-            ) from error
-        try:
-            model.load(self.weights)
-        except (OSError, SafetensorError, RuntimeError) as error:
-            cause = str(error).splitlines()[0]
-            raise ZooError(
-                f"{self.weights} is missing, damaged or another run's ({cause}). Copy it again."
-            ) from error
-        return model, card
+            held = FileLock(self.path / LOCK, blocking=False).acquire()
+        except Timeout as error:
+            raise ZooError(f"Another process is working in {self.path}. Wait for it, or stop it.") from error
+        except OSError as error:
+            raise self._unwritable(error) from error
+        with held:
+            for leftover in list(self.path.glob("**/.partial-*")):
+                shutil.rmtree(leftover)
+            yield
 
-    def _read(self, name: str, record: type[Record]) -> Record:
+    def _unwritable(self, error: OSError) -> ZooError:
+        return ZooError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.")
+
+    def drop_checkpoints(self) -> None:
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+
+    def write(self, name: str, content: str | bytes) -> None:
+        write_whole(self.path / name, content)
+
+    def read(self, name: str, record: type[Record]) -> Record:
         path = self.path / name
         if not path.is_file():
-            cause = "is a run that did not finish" if self.log.exists() else "is not a run folder"
-            raise ZooError(f"{self.path} {cause}: it has no {name}. Give a folder that `zoo run` printed.")
+            if (self.path / "run.json").exists() and not self.result.exists():
+                raise ZooError(f"{self.path} has not finished. Run: zoo resume {shlex.quote(str(self.path))}")
+            raise ZooError(
+                f"{self.path} is not a run folder: it has no {name}. Give one that `zoo run` printed."
+            )
         try:
             content = json.loads(path.read_bytes())
             if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
@@ -120,5 +93,9 @@ class RunFolder:
                     f"{path} has format {content['format']}, which needs a newer gzsl-zoo. Upgrade it."
                 )
             return record.model_validate(content)
-        except (ValidationError, ValueError) as error:
+        except ValueError as error:
             raise ZooError(f"{path} is damaged ({str(error).splitlines()[0]}). Copy it again.") from error
+
+
+def _is_ours(path: Path) -> bool:
+    return path.name == LOCK or path.name.startswith(".partial-")

@@ -114,7 +114,7 @@ class _FeatureRows:
             problems.append(
                 f"{features} is {rows} x {width}, but {labels} has {self.items} labels, one a row. {fix}"
             )
-        problems += not_finite(features, self.matrix)
+        problems += not_finite(features, [self.matrix])
 
 
 class _PhotoRows:

@@ -26,6 +26,8 @@ def info(name: str | Path, *, dataset: str | None = None, **changes: Any) -> dic
         return _method(Request(name, **changes), dataset, registry)
     if entry := catalogue().find(text):
         return _dataset(entry)
+    if text in registry.datasets:
+        return {"kind": "dataset", "name": text, "summary": registry.datasets[text].summary}
     if roles := [role for role, entries in registry.parts.items() if text in entries]:
         return {"kind": "part", "name": text, "roles": [_part(role, text, registry) for role in roles]}
     known = [

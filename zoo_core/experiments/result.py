@@ -1,13 +1,22 @@
 """What a run reports. `result.json` and `zoo run --json` hold the same."""
 
+from __future__ import annotations
+
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from zoo_core.evaluation.metrics import Accuracies, Metrics
+if TYPE_CHECKING:
+    from zoo_core.evaluation.metrics import Metrics
 
 FORMAT = 1
+
+
+class Accuracies(BaseModel):
+    unseen: float | None
+    seen: float | None
+    harmonic: float | None
 
 
 class Scores(BaseModel):
@@ -44,6 +53,7 @@ class Result(Scores):
     format: int = FORMAT
     method: str
     preset: str
+    recipe_hash: str
     input: str
     features: str | None
     changes: list[str]
@@ -62,8 +72,10 @@ class Result(Scores):
     versions: dict[str, str]
     best_harmonic: float | None  # at the calibration that is best on the test set: an oracle, for diagnosis
     validation: list[Validated]
+    published: dict[str, float] | None  # the paper's scores, if this is the paper's data
+    published_note: str
     notes: list[str]
 
 
 def fields_of(metrics: Metrics) -> dict[str, Any]:
-    return asdict(metrics) | {"uncalibrated": metrics.uncalibrated}
+    return asdict(metrics) | {"uncalibrated": Accuracies(**asdict(metrics.uncalibrated))}

@@ -1,93 +1,126 @@
-"""A finished run, opened again: to predict, or to score anew."""
+"""A trained model in its folder. It is safetensors and JSON alone, and needs nothing from outside."""
 
-import time
-from dataclasses import dataclass
+from __future__ import annotations
+
+import os
+import shutil
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import ArrayLike
+import torch
+from pydantic import BaseModel
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 
-from zoo_core.data.load import load_dataset
-from zoo_core.data.splits import final_split
-from zoo_core.evaluation.metrics import Verdicts
+from zoo_core.data.imported import BACKBONE
 from zoo_core.experiments.folder import RunFolder
-from zoo_core.experiments.protocol import mark
-from zoo_core.experiments.result import Result, fields_of
+from zoo_core.experiments.result import FORMAT
+from zoo_core.interfaces.batch import TrainingData
 from zoo_core.interfaces.errors import ZooError
-from zoo_core.interfaces.hardware import Hardware
-from zoo_core.interfaces.progress import Progress
+from zoo_core.interfaces.files import sha256, staged
+from zoo_core.interfaces.part import Sizes
+from zoo_core.interfaces.tensors import save_tensors
+from zoo_core.recipes.recipe import Recipe
 from zoo_core.registry.plugins import Registry
 from zoo_core.training.model import Model
 
+if TYPE_CHECKING:
+    from zoo_core.data.dataset import Dataset
+    from zoo_core.experiments.protocol import Trained
 
-@dataclass(frozen=True)
-class Predictor:
-    """A trained model. `classes` has the seen ones first, and orders the columns of `scores`."""
+WEIGHTS, TRAINING = "weights.safetensors", "training.safetensors"
 
-    model: Model
-    classes: list[str]
+
+class ModelCard(BaseModel):
+    """`model.json`."""
+
+    format: int = FORMAT
+    recipe: Recipe
+    sizes: Sizes
+    class_names: list[str]
+    seed: int
+    choice: dict[str, float]
     calibration: float
-
-    def predict(self, inputs: ArrayLike) -> list[str]:
-        """The name of each row's best class."""
-        verdicts = Verdicts.of(self.model.scores(self._checked(inputs), Progress()), self.model.sizes.seen)
-        return [self.classes[each] for each in verdicts.predictions(self.calibration)]
-
-    def scores(self, inputs: ArrayLike) -> np.ndarray:
-        """[rows, classes], with the calibration taken off the seen classes."""
-        chunks = [chunk.cpu().numpy() for chunk, _ in self.model.scores(self._checked(inputs), Progress())]
-        scores = np.concatenate(chunks or [np.zeros((0, len(self.classes)), dtype=np.float32)])
-        scores[:, : self.model.sizes.seen] -= self.calibration
-        return scores
-
-    def _checked(self, inputs: ArrayLike) -> np.ndarray:
-        rows, width = np.ascontiguousarray(inputs, dtype=np.float32), self.model.given.features
-        if rows.ndim != 2 or rows.shape[1] != width:
-            raise ZooError(f"The model takes rows of {width} features, and was given the shape {rows.shape}.")
-        if not np.isfinite(rows).all():
-            raise ZooError("The features hold NaN or infinity. Leave those rows out.")
-        return rows
+    origin: dict[str, Any]
+    weights_sha256: str
 
 
-def load(run: str | Path, device: str = "auto") -> Predictor:
-    """Open a run's model. It needs neither the training data nor the cache."""
-    model, card = RunFolder(run).read_model(Registry())
-    return Predictor(model.to(Hardware.choose(device).device), card.class_names, card.calibration)
-
-
-def evaluate(
-    run: str | Path,
-    *,
-    dataset: str | Path | None = None,
-    data_dir: str | Path | None = None,
-    device: str = "auto",
-    progress: Progress | None = None,
-) -> Result:
-    """Score a run's saved model on its test set again. `dataset` says where the data is, if it has moved."""
-    started = time.perf_counter()
-    folder = RunFolder(run)
-    result, predictor = folder.read_result(), load(run, device)
-    facts = result.data
-    if dataset is None:
-        named = facts.version != "local"
-        if (named and data_dir) or not Path(facts.location).is_absolute():
-            dataset = facts.name
-        elif Path(facts.location).is_dir():
-            dataset = facts.location
-        elif named:
-            dataset = facts.name
-        else:
-            raise ZooError(
-                f"The run's data is no longer at {facts.location}. Say where it is with --dataset."
-            )
-    data = load_dataset(dataset, facts.semantics, data_dir, progress, result.input)
-    if changed := [key for key, value in facts.fingerprints.items() if data.fingerprints.get(key) != value]:
-        raise ZooError(
-            f"{data.location} is not the data that {folder.path} was trained on: it differs in its "
-            f"{' and '.join(changed).replace('_', ' ')}. Point --dataset at that data, or train anew."
-        )
-    metrics = mark(predictor.model, final_split(data).exam(data), progress or Progress()).metrics(
-        predictor.calibration
+def save_model(folder: RunFolder, trained: Trained, data: Dataset, class_names: list[str]) -> None:
+    model = trained.model
+    model.save(folder.path / WEIGHTS)
+    if model.final_classifier.refits:
+        save_tensors(folder.path / TRAINING, {"inputs": trained.data.inputs, "labels": trained.data.labels})
+    link_backbone(folder, data)
+    card = ModelCard(
+        recipe=model.recipe,
+        sizes=model.given,
+        class_names=class_names,
+        seed=model.seed,
+        choice=trained.choice,
+        calibration=trained.calibration,
+        origin=data.origin,
+        weights_sha256=sha256(folder.path / WEIGHTS),
     )
-    seconds = round(time.perf_counter() - started, 2)
-    return result.model_copy(update=fields_of(metrics) | {"run": str(folder.path), "seconds": seconds})
+    folder.write("model.json", card.model_dump_json(indent=2))
+
+
+def link_backbone(folder: RunFolder, data: Dataset) -> None:
+    """Give a run the backbone that made its features, so that it can take photos."""
+    backbone = Path(data.location) / BACKBONE
+    if "extraction" in data.origin and not data.photos and backbone.exists():
+        with staged(folder.path / BACKBONE) as path:
+            try:
+                os.link(backbone, path)  # a sweep's runs then share the 100 MB
+            except OSError:
+                shutil.copyfile(backbone, path)
+
+
+def open_model(folder: RunFolder, device: torch.device) -> tuple[Model, ModelCard]:
+    card, path = folder.read("model.json", ModelCard), folder.path / WEIGHTS
+    if not path.is_file() or sha256(path) != card.weights_sha256:
+        raise ZooError(f"{path} is missing, damaged or another run's. Copy it again.")
+    try:
+        model = Model(card.recipe, card.sizes, Registry(), card.seed, losses=False)
+        model.load(path)
+    except ZooError as error:
+        raise ZooError(
+            f"The model in {folder.path} cannot be built. {error} "
+            "Install the plugin that it was trained with, or give its file with --plugin."
+        ) from error
+    except (RuntimeError, ValueError) as error:
+        raise ZooError(
+            f"{path} does not fit the parts as they are now ({' '.join(str(error).split())[:200]}). "
+            "Install the plugin versions that result.json lists."
+        ) from error
+    return model.to(device), card
+
+
+def with_classes(model: Model, card: ModelCard, folder: RunFolder, vectors: torch.Tensor) -> Model:
+    """A copy of a model with more unseen classes. No part trains again but a classifier that must refit."""
+    sizes = replace(model.given, classes=model.given.classes + len(vectors))
+    wider = Model(model.recipe, sizes, model.registry, model.seed, losses=False).to(model.device)
+    weights, blank = model.state_dict(), wider.state_dict()
+    refits = model.final_classifier.refits
+    for key, value in weights.items():
+        if key.replace("upstream.", "") == "class_vectors":
+            weights[key] = torch.cat([value, vectors.to(value)])
+        elif value.shape != blank[key].shape:
+            # Nothing reads the classifier of a model in front, and a classifier that refits starts afresh.
+            if not (".owned.classifier." in key or (refits and key.startswith("owned.classifier."))):
+                raise ZooError(
+                    f"Classes cannot be added: the weight {key} is sized by their number. Train anew."
+                )
+            weights[key] = blank[key]
+    wider.load_state_dict(weights)
+    if refits:
+        try:
+            rows = load_file(folder.path / TRAINING, str(model.device))
+        except (OSError, SafetensorError) as error:
+            raise ZooError(
+                f"{folder.path / TRAINING} is missing or damaged, and adding classes needs it. Copy it again."
+            ) from error
+        with torch.no_grad():
+            data = TrainingData(rows["inputs"], rows["labels"], wider.scaled_class_vectors(), sizes.seen)
+        wider.fit_classifier(data, card.choice)
+    return wider

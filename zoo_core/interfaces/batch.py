@@ -71,18 +71,46 @@ class Batch:
         """The real rows, or a synthetic row for each of their labels."""
         if on == "real":
             return self.rows.inputs
-        return self.shared("synthetic", lambda: self._parts.generator.imitate(self))
+        shape = (len(self.labels), self._parts.sizes.features)
+        return self._checked("generator", on, lambda: self._parts.generator.imitate(self), shape)
 
     def embedded(self, on: Source) -> Outputs:
         """The embedder's named outputs."""
-        return self.shared(("embedded", on), lambda: self._parts.embedder(self.features(on)))
+        return self.shared(("embedder", on), lambda: self._parts.embed(self.features(on)))
 
     def scores(self, on: Source) -> Tensor:
         """The comparator's scores, [batch, seen classes]."""
-        return self.shared(
-            ("scores", on),
-            lambda: self._parts.comparator(self.embedded(on)["embedding"], self.class_vectors).float(),
-        )
+        embeddings, shape = self.embedded(on)["embedding"], (len(self.labels), len(self.class_vectors))
+        return self._checked(
+            "comparator", on, lambda: self._parts.comparator(embeddings, self.class_vectors), shape
+        ).float()
+
+    def realness(self, on: Source) -> Tensor:
+        """The critic's scores, [batch]."""
+        features, shape = self.features(on), (len(self.labels),)
+        return self._checked(
+            "critic", on, lambda: self._parts.critic(features, self.class_vectors, self.labels), shape
+        ).float()
+
+    def _checked(
+        self, slot: str, on: Source, compute: Callable[[], Tensor], shape: tuple[int, ...]
+    ) -> Tensor:
+        return self.shared((slot, on), lambda: self._parts.checked(slot, compute(), shape))
+
+    def first_not_finite(self) -> str | None:
+        """The first slot that gave NaN or infinity for this batch."""
+        for key, value in self._memo.items():
+            if isinstance(key, tuple) and key[0] in self._parts:
+                outputs = (
+                    value.values()
+                    if isinstance(value, dict)
+                    else value
+                    if isinstance(value, tuple)
+                    else [value]
+                )
+                if not all(each.isfinite().all() for each in outputs if isinstance(each, Tensor)):
+                    return key[0]
+        return None
 
 
 def needs_for(on: Source, *needs: str) -> list[str]:

@@ -1,6 +1,7 @@
 """The one exception that stands for a user's mistake, and help in wording it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
@@ -8,6 +9,25 @@ from typing import Any
 
 class ZooError(Exception):
     """A problem that the user can fix. The command line shows its message and no traceback."""
+
+
+@dataclass
+class NotFinite(ArithmeticError):
+    """A loss that is NaN or infinite. The runner words it, as it knows where training stands."""
+
+    step: str
+    loss: str
+    value: float
+    culprit: str | None = None  # the slot that gave the loss such values, if one did
+    iteration: int | None = None
+
+
+class Stopped(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM. `hint` says how to go on."""
+
+    def __init__(self, signal: int, hint: str = "") -> None:
+        super().__init__(hint)
+        self.signal, self.hint = signal, hint
 
 
 def suggest(name: str, known: Iterable[str], most: int = 20) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated
 import torch
 from pydantic import BeforeValidator, Field, PositiveFloat
 from torch import Tensor
+from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import TrainingData
 from zoo_core.interfaces.part import Parts
@@ -38,3 +39,25 @@ def gram(rows: Tensor) -> Tensor:
         chunk = chunk.cpu().double()
         total.addmm_(chunk.T, chunk)
     return total
+
+
+def at_most(rows: int) -> Tensor | slice:
+    """An index of every row, or of a random 20,000: more hardly move a covariance's leading directions."""
+    return slice(None) if rows <= 20_000 else torch.randperm(rows)[:20_000]
+
+
+def tamed(rows: Tensor, power: float) -> Tensor:
+    """A power that keeps signs, then unit length. A square root evens out the long tails of CNN features."""
+    if power != 1:
+        rows = rows.abs().pow_(power).copysign_(rows)
+    return F.normalize(rows, dim=1)
+
+
+def principal_axes(centred: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Up to `count` leading variances, as shares of the first, and their axes, [width, count].
+
+    Axes along which the rows differ by no more than rounding error are left out, but never all.
+    """
+    _, spread, axes = torch.svd_lowrank(centred, min(count + 32, *centred.shape), niter=1)
+    kept = max(1, min(count, int((spread > 1e-4 * spread[0]).sum())))
+    return (spread[:kept] / spread[0]).nan_to_num(1).square(), axes[:, :kept]

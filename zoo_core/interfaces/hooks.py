@@ -7,6 +7,7 @@ from pathlib import Path
 import pluggy
 
 GROUP = "gzsl_zoo"
+API = 1  # a plugin may state the version that it was written for, as `ZOO_API`
 ROLES = (
     "embedder",
     "generator",
@@ -32,6 +33,25 @@ class PartEntry:
     name: str
     target: str
     summary: str
+
+
+@dataclass(frozen=True)
+class DataEntry:
+    """A data set's name, the function that gives it as "module:function", and a line about it.
+
+    The function takes nothing. It returns the path of a folder that `--dataset` would take, or a dict of
+    `features`, `labels`, `class_vectors`, `class_names`, `trainval`, `test_seen` and `test_unseen`.
+    """
+
+    name: str
+    target: str
+    summary: str
+
+
+@hookspec
+def zoo_datasets() -> Iterable[DataEntry]:
+    """The plugin's data sets."""
+    raise NotImplementedError
 
 
 @hookspec

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import BaseModel, ConfigDict
-from torch import nn
+from torch import Tensor, nn
+
+from zoo_core.interfaces.errors import ZooError
 
 if TYPE_CHECKING:
     from zoo_core.interfaces.batch import Batch
@@ -64,7 +66,8 @@ class Parts:
     This is not a module, so a part that holds it owns none of the others' weights.
     """
 
-    def __init__(self, sizes: Sizes, slots: Collection[str], build: Callable[[str], Part]) -> None:
+    def __init__(self, sizes: Sizes, slots: Mapping[str, str], build: Callable[[str], Part]) -> None:
+        """`slots` gives the words by which a message names each slot's part."""
         self.sizes = sizes
         self._slots = slots
         self._build = build
@@ -77,6 +80,29 @@ class Parts:
 
     def __getitem__(self, slot: str) -> Part:
         return self._build(slot)
+
+    def describe(self, slot: str) -> str:
+        return self._slots[slot]
+
+    def checked(self, slot: str, value: Any, shape: tuple[int, ...]) -> Tensor:
+        """What a part returned, if it has this shape. Broadcasting would hide a wrong one."""
+        if not isinstance(value, Tensor) or value.shape != shape:
+            found = f"the shape {list(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
+            due = f"the shape {list(shape)}" if shape else "no dimensions"
+            raise ZooError(
+                f"The {self.describe(slot)} returned {found}, and must return a tensor with {due}."
+            )
+        return value
+
+    def embed(self, inputs: Tensor) -> dict[str, Tensor]:
+        """The embedder's outputs, held to the widths that it declares."""
+        embedder = self.embedder
+        outputs = embedder(inputs)
+        if not isinstance(outputs, dict) or not {"embedding", *embedder.widths} <= set(outputs):
+            due = ", ".join(dict.fromkeys(["embedding", *embedder.widths]))
+            raise ZooError(f"The {self.describe('embedder')} must return a dict with the keys {due}.")
+        self.checked("embedder", outputs["embedding"], (len(inputs), embedder.widths["embedding"]))
+        return outputs
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Parts:
         """A copy of one part, such as a momentum encoder, still refers to the same neighbours."""

@@ -21,4 +21,7 @@ class Progress:
         self, label: str, total: int, unit: Unit = "steps", then: int = 0
     ) -> Iterator[Callable[[int], None]]:
         """Yield a function to call with each amount done. Up to `then` more units follow this task."""
-        yield lambda amount: None
+        yield self._advance
+
+    def _advance(self, amount: int) -> None:
+        pass

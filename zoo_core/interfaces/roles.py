@@ -4,7 +4,7 @@ A role takes `(class_vectors, labels)` and not a vector for each row, so that a 
 class-side work once per class.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -26,8 +26,8 @@ class Scaler(Part):
         super().__init__(options, parts)
         self.width = width
 
-    def fit(self, rows: Tensor) -> None:
-        """Learn from the rows, if there is anything to learn."""
+    def fit(self, rows: Tensor, labels: Tensor) -> None:
+        """Learn from the rows and their classes, if there is anything to learn."""
 
     def forward(self, rows: Tensor) -> Tensor:
         raise NotImplementedError
@@ -109,6 +109,8 @@ class Loss(Part):
 class FinalClassifier(Part):
     """The embedder's outputs, [classes, attributes] -> scores, [batch, classes]."""
 
+    refits: ClassVar[bool] = False  # True if a class that is added later needs another `fit`
+
     def fit(self, data: TrainingData) -> None:
         """Learn from the trained parts, afresh at each call and without changing them."""
 
@@ -118,6 +120,10 @@ class FinalClassifier(Part):
 
     def choose(self, choice: Choice) -> None:
         """Take on one of `choices`. Called after `fit`, and before any scoring."""
+
+    def class_side(self, class_vectors: Tensor) -> Tensor:
+        """Work that is the same for every chunk of rows. What it returns is passed in place of the vectors."""
+        return class_vectors
 
     def forward(self, embedded: Outputs, class_vectors: Tensor) -> Tensor:
         raise NotImplementedError

@@ -1,8 +1,9 @@
 """Pieces of training, and the ways in which they draw rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +12,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from zoo_core.interfaces.batch import Rows, TrainingData
+from zoo_core.interfaces.descent import Descent, Optimiser
 from zoo_core.interfaces.part import Part, Settings
 
 
@@ -83,6 +85,8 @@ class Stage(Part):
         epochs: PositiveInt = 1
         candidates: int = Field(20, ge=1, le=20, description="how many epochs validation chooses from")
 
+    optimisers: Mapping[str, Descent] = {}  # set by `running`; checkpoints hold them and the stage's buffers
+
     def iterations(self, session: Session) -> int:
         """How many iterations an epoch has."""
         return 1
@@ -92,16 +96,12 @@ class Stage(Part):
         """Set up for the epochs, and leave the parts as they were found, but for what they learnt."""
         yield
 
-    def epoch(self, session: Session, epoch: int) -> Iterator[list[Term]]:
-        """Train for an epoch (counted from 0), yielding each iteration's terms."""
+    def begin_epoch(self, session: Session, epoch: int, done: int) -> None:
+        """Epochs count from 0. `done` of its iterations came before the checkpoint that a run resumes from."""
+
+    def iterate(self, session: Session) -> list[Term]:
+        """Train for one iteration. Torch's global generator has been seeded for it."""
         raise NotImplementedError
-
-
-class Optimiser(Settings):
-    kind: Literal["adam", "amsgrad", "sgd"] = "adam"
-    rate: PositiveFloat = 1e-3
-    betas: tuple[float, float] = Field((0.9, 0.999), description="SGD's momentum is the first")
-    weight_decay: NonNegativeFloat = Field(0.0, description="L2, added to the gradient")
 
 
 class Step(Settings):
@@ -109,6 +109,11 @@ class Step(Settings):
     losses: list[str]
     update: list[str]
     batch: Literal["fresh", "last"] = "fresh"
+
+    @cached_property
+    def taught(self) -> list[str]:
+        """The slots whose weights it updates."""
+        return list(dict.fromkeys([*self.update, *self.losses]))
 
 
 class StepOptions(Stage.Options):

@@ -65,7 +65,9 @@ class Document:
         names = {name.lower(): name for name in registry.recipes}
         if name := names.get(str(method).lower()):
             return cls.read(registry.recipes[name], name)
-        raise ZooError(f"No method is called '{method}'. {suggest(str(method), registry.recipes)}")
+        raise ZooError(
+            f"No method is called '{method}'. {suggest(str(method), registry.recipes)}{registry.trouble()}"
+        )
 
     @classmethod
     def read(cls, path: Path, label: str) -> "Document":
@@ -110,7 +112,7 @@ class Document:
 
     def draft(self, preset: str | None, dataset: str | None, input: str | None) -> Draft:
         """The base, then what the input changes, then the preset: its own, its input's, its data set's."""
-        apart = ("presets", "inputs", "departures", "switches", "sources")
+        apart = ("presets", "inputs", "departures", "switches", "sources", "ablations", "search")
         draft = Draft({key: deepcopy(value) for key, value in self.content.items() if key not in apart})
         draft.lay(self.content)
         common, particular = self._preset(preset, dataset, draft)

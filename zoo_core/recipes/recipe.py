@@ -1,5 +1,7 @@
 """The resolved recipe: every part named, every setting filled in."""
 
+import hashlib
+import json
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -55,6 +57,11 @@ class Recipe(Settings):
     def chain(self) -> list["Recipe"]:
         """The recipes that an input passes through, this one last."""
         return [*self.features.chain(), self] if self.features else [self]
+
+    def digest(self) -> str:
+        """Equal for recipes that train alike, whatever their words."""
+        links = [link.model_dump(mode="json", include={"input", "folds", *SECTIONS}) for link in self.chain()]
+        return hashlib.sha256(json.dumps(links).encode()).hexdigest()[:12]
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))

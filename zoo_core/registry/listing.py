@@ -35,6 +35,10 @@ def listing(*kinds: str) -> dict[str, list[dict[str, Any]]]:
                 "summary": entry.summary,
             }
             for name, entry in catalogue().datasets.items()
+        ]
+        + [
+            {"name": name, "seen": None, "unseen": None, "summary": entry.summary}
+            for name, entry in registry.datasets.items()
         ],
         "plugins": [vars(plugin) for plugin in registry.plugins],
     }
@@ -45,7 +49,7 @@ def listing(*kinds: str) -> dict[str, list[dict[str, Any]]]:
 
 
 def _method(name: str, path: Path, registry: Registry) -> dict[str, Any]:
-    owner = registry.owners["method", name]
+    owner = registry.owners["method", name.lower()]
     try:
         summary = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("summary", "")
     except (OSError, ValueError) as error:

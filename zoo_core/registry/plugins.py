@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import os
 import pkgutil
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import EntryPoint, entry_points
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
 from zoo_core.interfaces import hooks
-from zoo_core.interfaces.errors import ZooError, suggest
+from zoo_core.interfaces.errors import ZooError, refuse, suggest
 from zoo_core.registry.catalogue import catalogue
 
 if TYPE_CHECKING:
     from zoo_core.interfaces.part import Part
+
+
+FILES = "ZOO_PLUGINS"  # in the environment, so that worker processes load the same files
 
 
 @dataclass
@@ -26,6 +33,35 @@ class Plugin:
     problems: list[str] = field(default_factory=list)
 
 
+def add_plugin(path: str | Path) -> None:
+    """Load one Python file as a plugin, from now on, with no packaging."""
+    path = Path(path).expanduser().resolve()
+    if path.suffix != ".py" or not path.is_file():
+        raise ZooError(f"There is no Python file at {path}.")
+    before = os.environ.get(FILES, "")
+    os.environ[FILES] = os.pathsep.join(dict.fromkeys([*filter(None, before.split(os.pathsep)), str(path)]))
+    problems = [each for plugin in Registry().plugins if plugin.name == path.name for each in plugin.problems]
+    if problems:
+        os.environ[FILES] = before
+        refuse(f"The plugin {path} cannot be used", problems)
+
+
+def _load_file(path: Path) -> Any:
+    loaded = sys.modules.get(path.stem)
+    if loaded is None:
+        spec = spec_from_file_location(path.stem, path)
+        assert spec and spec.loader
+        loaded = sys.modules[path.stem] = module_from_spec(spec)
+        try:
+            spec.loader.exec_module(loaded)
+        except BaseException:
+            del sys.modules[path.stem]
+            raise
+    if Path(getattr(loaded, "__file__", None) or "").resolve() != path.resolve():
+        raise ImportError(f"another module is called {path.stem}, so rename the file")
+    return loaded
+
+
 class Registry:
     """Parts and recipes by name. A plugin that fails or claims a taken name leaves the others working."""
 
@@ -33,31 +69,57 @@ class Registry:
         self.plugins: list[Plugin] = []
         self.parts: dict[str, dict[str, hooks.PartEntry]] = {role: {} for role in hooks.ROLES}
         self.recipes: dict[str, Path] = {}
-        self.owners: dict[tuple[str, str], Plugin] = {}
+        self.datasets: dict[str, hooks.DataEntry] = {}
+        self.owners: dict[tuple[str, str], Plugin] = {
+            ("data set", name.lower()): Plugin("core", "") for name in catalogue().datasets
+        }
+        self.modules: list[str] = []
         found = entry_points(group=hooks.GROUP) if points is None else points
         # Bundled plugins go first, so that installing a package never changes what a name means.
         for point in sorted(found, key=lambda point: (point.name not in catalogue().plugins, point.name)):
-            plugin = Plugin(point.name, f"{point.dist.name} {point.dist.version}" if point.dist else "")
-            self.plugins.append(plugin)
-            try:
-                self._load(plugin, point)
-            except (Exception, SystemExit) as error:
-                plugin.problems.append(f"failed to load: {type(error).__name__}: {error}")
+            self._add(
+                Plugin(point.name, f"{point.dist.name} {point.dist.version}" if point.dist else ""),
+                point.load,
+            )
+        for path in map(Path, filter(None, os.environ.get(FILES, "").split(os.pathsep))):
+            self._add(Plugin(path.name, "file"), partial(_load_file, path))
 
-    def _load(self, plugin: Plugin, point: EntryPoint) -> None:
+    def _add(self, plugin: Plugin, load: Callable[[], Any]) -> None:
+        self.plugins.append(plugin)
+        try:
+            self._register(plugin, load())
+        except (Exception, SystemExit) as error:
+            plugin.problems.append(f"failed to load: {type(error).__name__}: {error}")
+
+    def _register(self, plugin: Plugin, module: Any) -> None:
+        if (wanted := getattr(module, "ZOO_API", hooks.API)) != hooks.API:
+            plugin.problems.append(
+                f"is written for API version {wanted}, and this zoo has {hooks.API}: upgrade the older"
+            )
+            return
         manager = pluggy.PluginManager(hooks.GROUP)  # one each, so that a failure has an owner
         manager.add_hookspecs(hooks)
-        manager.register(point.load())
+        manager.register(module)
         manager.check_pending()
         parts = [entry for found in manager.hook.zoo_parts() for entry in found]
         recipes = [Path(path) for found in manager.hook.zoo_recipes() for path in found]
+        datasets = [entry for found in manager.hook.zoo_datasets() for entry in found]
+        if not (parts or recipes or datasets):
+            plugin.problems.append("registers nothing: give it a `zoo_parts` function, under `@hookimpl`")
+        self.modules += [
+            getattr(module, "__name__", ""),
+            *(entry.target.partition(":")[0] for entry in parts),
+        ]
+        for data in datasets:
+            if self._claim(plugin, "data set", data.name.lower()):
+                self.datasets[data.name] = data
         for entry in parts:
             if entry.role not in self.parts:
                 plugin.problems.append(f"no role is called '{entry.role}'. {suggest(entry.role, self.parts)}")
             elif self._claim(plugin, entry.role, entry.name):
                 self.parts[entry.role][entry.name] = entry
         for path in recipes:
-            if self._claim(plugin, "method", path.stem):
+            if self._claim(plugin, "method", path.stem.lower()):
                 self.recipes[path.stem] = path
 
     def _claim(self, plugin: Plugin, kind: str, name: str) -> bool:
@@ -71,11 +133,36 @@ class Registry:
         """Import a part's class."""
         entry = self.parts[role].get(name)
         if entry is None:
-            raise ZooError(f"No {role} is called '{name}'. {suggest(name, self.parts[role])}")
-        try:
-            return pkgutil.resolve_name(entry.target)
-        except (Exception, SystemExit) as error:
-            owner = self.owners[role, name]
+            raise ZooError(f"No {role} is called '{name}'. {suggest(name, self.parts[role])}{self.trouble()}")
+        part = self.imported(entry.target, role, name)
+        if not (isinstance(part, type) and issubclass(part, _base(role))):
+            owner = self.owners[role, name].name
             raise ZooError(
-                f"The {role} '{name}' of plugin '{owner.name}' ({owner.package}) failed to load: {error}"
+                f"The {role} '{name}' of plugin '{owner}' must be a subclass of {_base(role).__name__}."
+            )
+        return part
+
+    def imported(self, target: str, kind: str, name: str) -> Any:
+        try:
+            return pkgutil.resolve_name(target)
+        except (Exception, SystemExit) as error:
+            owner = self.owners[kind, name]
+            raise ZooError(
+                f"The {kind} '{name}' of plugin '{owner.name}' ({owner.package}) failed to load: "
+                f"{type(error).__name__}: {error}. Mend or reinstall that plugin."
             ) from error
+
+    def trouble(self) -> str:
+        """A sentence for a name that is not found, if a plugin that failed might have had it."""
+        failed = [f"'{plugin.name}' {plugin.problems[0]}" for plugin in self.plugins if plugin.problems]
+        return f" A plugin has a problem: {'; '.join(failed)}." if failed else ""
+
+
+def _base(role: str) -> type[Part]:
+    homes = {
+        "module": "part:Part",
+        "batches": "stage:Batches",
+        "stage": "stage:Stage",
+        "classifier": "roles:FinalClassifier",
+    }
+    return pkgutil.resolve_name(f"zoo_core.interfaces.{homes.get(role, f'roles:{role.title()}')}")

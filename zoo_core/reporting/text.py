@@ -36,7 +36,7 @@ def table(rows: Iterable[Sequence[object]], indent: str = "  ") -> str:
 def cell_text(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(cell_text, value))
-    return "-" if value is None else str(value)
+    return "-" if value is None else printable(str(value))
 
 
 def score(value: float | None) -> str:
@@ -47,3 +47,17 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def inert(text: str) -> str:
+    """Text that a spreadsheet will not take for a formula."""
+    return (
+        f"'{text}"
+        if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+        else text
+    )
+
+
+def printable(text: str) -> str:
+    """Text that a terminal will not take for a command."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)

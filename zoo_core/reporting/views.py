@@ -1,11 +1,7 @@
 """The text of `zoo list`, `info`, `run`, `eval` and `data`, from what `--json` would print."""
 
-from typing import Any
-
+from zoo_core.reporting.summary import RULES, SCORES, Record
 from zoo_core.reporting.text import duration, paragraph, score, table
-
-Record = dict[str, Any]
-SCORES = {"unseen": "U", "seen": "S", "harmonic": "H", "zsl": "ZSL", "ausuc": "AUSUC"}
 
 
 def _sections(*sections: tuple[str, str]) -> str:
@@ -73,6 +69,8 @@ def _counts(counts: dict[str, int]) -> list[list[str]]:
 
 
 def _dataset(about: Record) -> str:
+    if "counts" not in about:
+        return "{name}: {summary}\n`zoo data check {name}` loads and describes it.".format(**about)
     facts = [*_counts(about["counts"]), ["credit", about["citation"]], ["licence", about["licence"]]]
     files = [[file["file"], "here" if file["here"] else "not here", file["from"]] for file in about["files"]]
     return _sections(
@@ -102,7 +100,8 @@ def data_text(reports: list[Record]) -> str:
     return _sections(*sections)
 
 
-def result_text(result: Record, rule: str) -> str:
+def result_text(result: Record) -> str:
+    rule = RULES[result["selection"]]
     label = result["method"] + (f" with {result['features']} features" if result["features"] else "")
     label += " (adapted)" if result["adapted"] else ""
     title = label + " on {data[name]} ({data[semantics]}), preset {preset}, seed {seed}".format(**result)

@@ -1,16 +1,15 @@
-"""Gathers loss terms, stops a run whose loss is not finite, and writes the log."""
+"""Gathers loss terms and writes the log."""
 
 import json
 import math
 import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import torch
 
-from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.errors import NotFinite
 from zoo_core.interfaces.stage import Term
 
 Write = Callable[[dict[str, Any]], None]
@@ -29,35 +28,33 @@ def appender(path: Path) -> Write:
 class EpochTerms:
     """One epoch's terms. They leave the device about once a second, so that no step waits for it."""
 
-    def __init__(self, where: str) -> None:
-        self._where = where
+    def __init__(self, totals: dict[str, Any]) -> None:
+        self._totals = totals
         self._pending: list[tuple[int, Term]] = []
-        self._values: dict[str, list[float]] = {}
-        self._weights: dict[str, torch.Tensor | float] = {}
         self._read_at = time.monotonic()
 
     def add(self, iteration: int, terms: list[Term]) -> None:
         self._pending += [(iteration, term) for term in terms]
         if time.monotonic() - self._read_at > 1:
-            self._read()
+            self.read()
 
-    def _read(self) -> None:
+    def read(self) -> None:
+        """Add the terms so far to the totals, or stop at the first that is not finite."""
         values = torch.stack([term.value for _, term in self._pending]).tolist() if self._pending else []
         for (iteration, term), value in zip(self._pending, values, strict=True):
             if not math.isfinite(value):
-                raise ZooError(
-                    f"The loss '{term.loss}' became {value} in step '{term.step}', iteration {iteration + 1} of "
-                    f"{self._where}. Lower the learning rate or the loss's weight with --set; "
-                    "`zoo info` lists the keys."
-                )
-            self._values.setdefault(term.loss, []).append(value)
-            self._weights[term.loss] = term.weight
+                raise NotFinite(term.step, term.loss, value, iteration=iteration)
+            total = self._totals.setdefault(term.loss, {"sum": 0.0, "count": 0})
+            total["sum"] += value
+            total["count"] += 1
+        for loss, weight in {term.loss: term.weight for _, term in self._pending}.items():
+            self._totals[loss]["weight"] = float(weight)
         self._pending, self._read_at = [], time.monotonic()
 
     def means(self) -> dict[str, dict[str, float]]:
-        """Each loss's raw mean over the epoch, and its weight."""
-        self._read()
+        """Each loss's raw mean over the epoch, and its last weight."""
+        self.read()
         return {
-            loss: {"raw": fmean(raw), "weight": float(self._weights[loss])}
-            for loss, raw in self._values.items()
+            loss: {"raw": each["sum"] / each["count"], "weight": each["weight"]}
+            for loss, each in self._totals.items()
         }

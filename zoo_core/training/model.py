@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any, cast
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from zoo_core.data.splits import Inputs, Task
 from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.errors import ZooError
-from zoo_core.interfaces.files import staged
 from zoo_core.interfaces.part import Part, Parts, Sizes
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
 from zoo_core.interfaces.roles import Choice, FinalClassifier, Scaler
+from zoo_core.interfaces.tensors import save_tensors
 from zoo_core.recipes.recipe import Recipe, part_and_options
 from zoo_core.registry.plugins import Registry
 from zoo_core.training.seeds import derive, seeded
@@ -46,11 +46,16 @@ class Model(nn.Module):
         left_out = ("stage",) if losses else ("stage", "loss")
         self._tables = {slot: (role, table) for slot, role, table in recipe.slots() if role not in left_out}
         self._built: dict[str, Part] = {}
-        self.parts = Parts(self.sizes, self._tables, self._build)
+        self.parts = Parts(self.sizes, {slot: self._describe(slot) for slot in self._tables}, self._build)
         widths = {size: self._scaler(slot).width for slot, size in SCALED.items() if slot in self.parts}
         self.parts.sizes = replace(self.sizes, **widths)
         self.owned = nn.ModuleDict({slot: self.parts[slot] for slot in self.parts})
         self.eval()
+
+    def _describe(self, slot: str) -> str:
+        role, table = self._tables[slot]
+        owner = self.registry.owners.get((role, table["use"]))
+        return f"{role} '{table['use']}' (slot {slot}, from plugin {owner and owner.name})"
 
     def _build(self, slot: str) -> Part:
         if slot not in self._built:
@@ -72,10 +77,21 @@ class Model(nn.Module):
     def final_classifier(self) -> FinalClassifier:
         return cast(FinalClassifier, self.parts["classifier"])
 
+    def scaled_class_vectors(self) -> Tensor:
+        return self._scale("class_scaler", self.class_vectors)
+
     def _scale(self, slot: str, rows: Any) -> Any:
         if slot not in self.parts:
             return rows
-        return torch.cat([self.parts[slot](chunk) for chunk in rows.split(ROWS_AT_ONCE)])
+        scaler = self._scaler(slot)
+        scaled = rows.new_empty(len(rows), scaler.width)
+        for target, chunk in zip(scaled.split(ROWS_AT_ONCE), rows.split(ROWS_AT_ONCE), strict=True):
+            target.copy_(self.parts.checked(slot, scaler(chunk), target.shape))
+        if not scaled.sum().isfinite():
+            raise ZooError(
+                f"The {self.parts.describe(slot)} gave NaN or infinity. Check the scale of the inputs."
+            )
+        return scaled
 
     def _arriving(self, inputs: Inputs, progress: Progress) -> Tensor | Photos:
         """This model's own inputs: the upstream model's embeddings, or what was given."""
@@ -90,13 +106,14 @@ class Model(nn.Module):
         with seeded(derive(self.seed, "pretrained"), self.device):
             self.parts.embedder.load_pretrained()
         rows: Any = self._arriving(task.train.inputs, progress)
-        for slot, fitted_on in (("feature_scaler", rows), ("class_scaler", self.class_vectors[: task.seen])):
+        labels = torch.from_numpy(task.train.labels).to(self.device)
+        classes = self.class_vectors[: task.seen], torch.arange(task.seen, device=self.device)
+        for slot, fitted_on in (("feature_scaler", (rows, labels)), ("class_scaler", classes)):
             if slot in self.parts:
                 with seeded(derive(self.seed, "fit", slot), self.device):
-                    self._scaler(slot).fit(fitted_on)
+                    self._scaler(slot).fit(*fitted_on)
         rows = self.parts.embedder.prepare(self._scale("feature_scaler", rows), progress, training=True)
-        labels = torch.from_numpy(task.train.labels).to(self.device)
-        return TrainingData(rows, labels, self._scale("class_scaler", self.class_vectors), task.seen)
+        return TrainingData(rows, labels, self.scaled_class_vectors(), task.seen)
 
     def fit_classifier(self, data: TrainingData, choice: Choice | None = None) -> Choice:
         """Fit the final classifier, and return the choice that it has taken on."""
@@ -115,7 +132,7 @@ class Model(nn.Module):
         if len(inputs):
             rows = self.parts.embedder.prepare(self._arriving(inputs, progress), progress, training=False)
             for chunk in rows.split(ROWS_AT_ONCE):
-                yield self.parts.embedder(self._scale("feature_scaler", chunk))
+                yield self.parts.embed(self._scale("feature_scaler", chunk))
 
     def scores(self, inputs: Inputs, progress: Progress) -> Iterator[tuple[Tensor, Tensor]]:
         """For chunk after chunk of rows: scores over all classes, and over the unseen ones alone."""
@@ -123,13 +140,14 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def classify(self, chunks: Iterable[Outputs]) -> Iterator[tuple[Tensor, Tensor]]:
-        vectors = self._scale("class_scaler", self.class_vectors)
+        vectors = self.final_classifier.class_side(self.scaled_class_vectors())
         for embedded in chunks:
-            scores = self.final_classifier(embedded, vectors)
-            if not scores.isfinite().all():
+            shape = (len(embedded["embedding"]), len(vectors))
+            scores = self.parts.checked("classifier", self.final_classifier(embedded, vectors), shape)
+            if not scores.sum().isfinite():
                 raise ZooError(
-                    f"The classifier ('{self.recipe.parts['classifier']['use']}') gave scores that are not "
-                    "finite. Lower the learning rate, or check the scale of the inputs."
+                    f"The {self.parts.describe('classifier')} gave NaN or infinity. "
+                    "Lower the learning rate, or check the scale of the inputs."
                 )
             unseen = self.final_classifier.unseen_scores(embedded, vectors)
             yield scores, scores[:, self.sizes.seen :] if unseen is None else unseen
@@ -138,8 +156,7 @@ class Model(nn.Module):
         """Store what predicting needs, which leaves out the losses' own weights and state."""
         losses = tuple(f"owned.{slot}." for slot in self.recipe.losses)
         weights = {key: value for key, value in self.state_dict().items() if not key.startswith(losses)}
-        with staged(path) as staging:
-            save_file({key: value.cpu().contiguous() for key, value in weights.items()}, staging)
+        save_tensors(path, weights)
 
     def load(self, path: Path) -> None:
         """For a model that was built without its losses."""

@@ -12,14 +12,18 @@ def derive(seed: int, *purpose: object) -> int:
     return int.from_bytes(hashlib.sha256(repr((seed, *purpose)).encode()).digest()[:7])
 
 
+def reseed(seed: int, device: torch.device) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
+
+
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch's generators for a block, and give the caller's state back after it."""
     accelerator = None if device.type == "cpu" else torch.get_device_module(device)
     before = torch.get_rng_state(), accelerator and accelerator.get_rng_state()
-    torch.default_generator.manual_seed(seed)
-    if accelerator:
-        accelerator.manual_seed(seed)
+    reseed(seed, device)
     try:
         yield
     finally:

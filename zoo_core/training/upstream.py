@@ -2,48 +2,51 @@
 
 import hashlib
 import json
-import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
-import torch
-from filelock import FileLock
 from safetensors import SafetensorError
 
-import zoo_core
 from zoo_core.interfaces.files import cache_dir, sha256
 from zoo_core.recipes.document import leaves
 from zoo_core.recipes.recipe import Recipe
 from zoo_core.registry.plugins import Registry
+from zoo_core.registry.sources import source_files
 from zoo_core.training.model import Model
 
 
-def identity(recipe: Recipe, registry: Registry, *more: object) -> str:
-    """A hash of a recipe chain, the files that it names, and the source of the core and of its plugins."""
-    files = set(Path(zoo_core.__file__).parent.rglob("*.py"))
-    for link in recipe.chain():
-        used = [(role, table) for _, role, table in link.slots()]
-        used += [("batches", table["batches"]) for table in link.stages.values() if "batches" in table]
-        for role, table in used:
-            package = sys.modules[registry.part(role, table["use"]).__module__.partition(".")[0]]
-            folders = getattr(package, "__path__", None)
-            files |= (
-                {path for folder in folders for path in Path(folder).rglob("*.py")}
-                if folders
-                else {Path(str(package.__file__))}
-            )
-            named = (
-                Path(value).expanduser()
-                for _, value in leaves(table)
-                if isinstance(value, str) and "." in value
-            )
-            files |= {path for path in named if path.is_file()}
-    content = [recipe.model_dump(mode="json"), sorted(map(sha256, files)), torch.__version__, *more]
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
+def named_files(recipe: Recipe) -> list[Path]:
+    """The files that a recipe chain's settings name, such as a backbone's weights."""
+    values = (value for link in recipe.chain() for _, _, table in link.slots() for _, value in leaves(table))
+    paths = (Path(value).expanduser() for value in values if isinstance(value, str) and Path(value).suffix)
+    return [path for path in paths if path.is_file()]
+
+
+class Identities:
+    """Hashes of a recipe chain, the files that it names, and the source of the core and of the plugins it uses."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._hash = cache(sha256)
+        self._sources = cache(source_files)
+
+    def of(self, recipe: Recipe, *more: object) -> str:
+        used = [(role, table) for link in recipe.chain() for _, role, table in link.slots()]
+        used += [
+            ("batches", table["batches"]) for role, table in used if role == "stage" and "batches" in table
+        ]
+        modules = frozenset(
+            self._registry.parts[role][table["use"]].target.partition(":")[0] for role, table in used
+        )
+        files = sorted(map(self._hash, [*self._sources(modules), *named_files(recipe)]))
+        return hashlib.sha256(json.dumps([recipe.digest(), files, *more]).encode()).hexdigest()[:24]
 
 
 def load_or_train(model: Model, key: str, train: Callable[[], Model]) -> bool:
     """Give `model` the weights stored under `key`, training them if need be. True if they were there."""
+    from filelock import FileLock
+
     path = cache_dir() / "features" / f"{key}.safetensors"
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):  # of runs that start together, one trains

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
+from zoo_core.interfaces.fitting import at_most, principal_axes, tamed
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Scaler
 
@@ -22,7 +23,7 @@ class MinMax(Scaler):
         self.register_buffer("low", torch.zeros(width))
         self.register_buffer("span", torch.ones(width))
 
-    def fit(self, rows: Tensor) -> None:
+    def fit(self, rows: Tensor, labels: Tensor) -> None:
         self.low = rows.amin(0)
         span = rows.amax(0) - self.low
         self.span = span.masked_fill(span == 0, 1)
@@ -34,7 +35,7 @@ class MinMax(Scaler):
 class Standard(MinMax):
     """Gives each dimension of the training rows mean 0 and standard deviation 1."""
 
-    def fit(self, rows: Tensor) -> None:
+    def fit(self, rows: Tensor, labels: Tensor) -> None:
         spread, self.low = torch.std_mean(rows, dim=0, correction=0)
         self.span = spread.masked_fill(spread == 0, 1)
 
@@ -64,7 +65,7 @@ class Centred(Scaler):
         super().__init__(options, parts, width)
         self.register_buffer("mean", torch.zeros(width))
 
-    def fit(self, rows: Tensor) -> None:
+    def fit(self, rows: Tensor, labels: Tensor) -> None:
         self.mean = F.normalize(rows, dim=1).mean(0)
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -76,8 +77,6 @@ class Principal(Scaler):
 
     The first layers of a model then cost a fraction of what they do on 2,048 or 4,096 raw features.
     """
-
-    FITTED_ROWS = 20_000  # more rows hardly move the leading components
 
     class Options(Settings):
         components: PositiveInt = 384
@@ -97,21 +96,17 @@ class Principal(Scaler):
     def _width(options: Any, parts: Parts, width: int) -> int:
         return min(options.components, width)
 
-    def _tamed(self, rows: Tensor) -> Tensor:
-        return F.normalize(rows.abs().pow(self.options.power).copysign(rows), dim=1)
-
-    def fit(self, rows: Tensor) -> None:
-        if len(rows) > self.FITTED_ROWS:
-            rows = rows[torch.randperm(len(rows))[: self.FITTED_ROWS]]
-        rows = self._tamed(rows)
+    def fit(self, rows: Tensor, labels: Tensor) -> None:
+        rows = tamed(rows[at_most(len(rows))], self.options.power)
         self.mean = rows.mean(0)
-        _, spread, axes = torch.svd_lowrank(rows - self.mean, min(self.width + 32, *rows.shape), niter=2)
-        kept = min(self.width, int((spread > 1e-4 * spread[0]).sum()))  # the rest is rounding error
-        variance = (spread[:kept] / spread[0]).square()
-        self.axes.zero_()[:, :kept] = axes[:, :kept] / (variance + variance.mean()) ** self.options.whiten
+        variance, axes = principal_axes(rows.sub_(self.mean), self.width)
+        self.axes.zero_()[:, : len(variance)] = axes / (variance + variance.mean()) ** self.options.whiten
 
     def forward(self, rows: Tensor) -> Tensor:
-        return F.normalize((self._tamed(rows) - self.mean) @ self.axes, dim=1) * self.options.length
+        return (
+            F.normalize((tamed(rows, self.options.power) - self.mean) @ self.axes, dim=1)
+            * self.options.length
+        )
 
 
 class Span(Principal):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Outputs, TrainingData
+from zoo_core.interfaces.descent import Descent, Optimiser
 from zoo_core.interfaces.fitting import CHUNK
 from zoo_core.interfaces.layers import normal_linear
 from zoo_core.interfaces.part import Parts, Settings
@@ -54,18 +55,18 @@ class SoftmaxSettings(Settings):
 def train_softmax(target: nn.Linear, embeddings: Tensor, labels: Tensor, options: Any, epochs: int) -> None:
     """Give `target` the weights of a linear softmax that is trained from a fresh start."""
     layer = normal_linear(target.in_features, target.out_features).to(embeddings.device)
-    optimiser = torch.optim.Adam(layer.parameters(), options.rate, (0.5, 0.999), fused=True)
+    optimiser = Descent(layer.parameters(), Optimiser(rate=options.rate, betas=(0.5, 0.999)))
     size = options.batch or options.synthetic_per_class
     steps = max(epochs * ceil(len(labels) / size), options.least_steps)
     for index in full_batches(len(labels), size, steps, labels.device):
-        optimiser.zero_grad()
-        F.cross_entropy(layer(embeddings.index_select(0, index)), labels[index]).backward()
-        optimiser.step()
+        optimiser.minimise(F.cross_entropy(layer(embeddings.index_select(0, index)), labels[index]))
     target.load_state_dict(layer.state_dict())
 
 
 class Softmax(FinalClassifier):
     """One linear layer over all classes, and a second one over the unseen classes for conventional ZSL."""
+
+    refits = True
 
     class Options(SoftmaxSettings):
         synthetic_per_class: PositiveInt = 100

@@ -22,7 +22,7 @@ class _CriticLoss(Loss):
             mix = torch.rand(len(real), 1, device=real.device)
             return self.parts.critic.wgan_terms(real, fake, batch.class_vectors, batch.labels, mix)
 
-        return batch.shared("wgan", compute)
+        return batch.shared(("critic", "wgan"), compute)
 
 
 class Wasserstein(_CriticLoss):
@@ -74,6 +74,4 @@ class Adversarial(Loss):
         return ["generator", "critic"]
 
     def forward(self, batch: Batch) -> Tensor:
-        return (
-            -self.parts.critic(batch.features("synthetic"), batch.class_vectors, batch.labels).float().mean()
-        )
+        return -batch.realness("synthetic").mean()

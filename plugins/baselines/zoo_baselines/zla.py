@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from zoo_baselines.softmax import full_batches, real_and_synthetic
 from zoo_core.interfaces.batch import Outputs, TrainingData
+from zoo_core.interfaces.descent import Descent, Optimiser
 from zoo_core.interfaces.layers import normal_linear
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import FinalClassifier
@@ -23,6 +24,8 @@ def offsets(labels: Tensor, seen: int, classes: int, sigma: float) -> Tensor:
 
 class ZLA(FinalClassifier):
     """Cosines to prototypes that a network makes of class vectors. The offsets act in training only."""
+
+    refits = True
 
     class Options(Settings):
         sigma: PositiveFloat = Field(30.0, description="larger favours the unseen classes")
@@ -57,21 +60,19 @@ class ZLA(FinalClassifier):
         embeddings = F.normalize(embeddings, dim=1, out=embeddings).div_(options.temperature)
         adjustment = offsets(data.labels, data.seen, len(vectors), options.sigma)
         network = self._network().to(vectors.device)
-        optimiser = torch.optim.Adam(
-            network.parameters(), options.rate, (0.5, 0.999), weight_decay=options.weight_decay, fused=True
-        )
+        settings = Optimiser(rate=options.rate, betas=(0.5, 0.999), weight_decay=options.weight_decay)
+        optimiser = Descent(network.parameters(), settings)
         steps = options.steps or options.epochs * ceil(len(labels) / options.batch)
         for step, index in enumerate(full_batches(len(labels), options.batch, steps, labels.device)):
-            optimiser.param_groups[0]["lr"] = options.rate / (1 if 2 * step < steps else 2)
-            optimiser.zero_grad()
+            optimiser.rate = options.rate / (1 if 2 * step < steps else 2)
             logits = F.linear(
                 embeddings.index_select(0, index), F.normalize(network(vectors), dim=1), adjustment
             )
-            F.cross_entropy(logits, labels[index]).backward()
-            optimiser.step()
+            optimiser.minimise(F.cross_entropy(logits, labels[index]))
         self.prototypes.load_state_dict(network.state_dict())
 
-    def forward(self, embedded: Outputs, class_vectors: Tensor) -> Tensor:
-        return (
-            F.normalize(embedded["embedding"], dim=1) @ F.normalize(self.prototypes(class_vectors), dim=1).T
-        )
+    def class_side(self, class_vectors: Tensor) -> Tensor:
+        return F.normalize(self.prototypes(class_vectors), dim=1)
+
+    def forward(self, embedded: Outputs, prototypes: Tensor) -> Tensor:
+        return F.normalize(embedded["embedding"], dim=1) @ prototypes.T

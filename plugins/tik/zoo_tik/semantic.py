@@ -55,10 +55,10 @@ class AttributeCosine(Comparator):
         return batch.shared(("masked", id(self)), compute)
 
 
-def triplet_loss(positive: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
-    """mean(1 - s+ + max(0, s- - s+)), where s- is the best score of any other class."""
+def triplet_loss(positive: Tensor, scores: Tensor, labels: Tensor, margin: float = 0) -> Tensor:
+    """mean(1 - s+ + max(0, margin + s- - s+)), where s- is the best score of any other class."""
     hardest = scores.scatter(1, labels[:, None], -torch.inf).amax(1)
-    return (pull(positive) + (hardest - positive).relu()).mean()
+    return (pull(positive) + (margin + hardest - positive).relu()).mean()
 
 
 def pull(positive: Tensor) -> Tensor:
@@ -81,6 +81,7 @@ class HardestTriplet(Alignment):
     """The main phase's L_ali. s+ is to the masked class vector, where the comparator masks."""
 
     class Options(Settings):
+        margin: float = Field(0.0, ge=0, le=2)
         negatives: Literal["seen", "all"] = Field("seen", description="all: the unseen classes' vectors too")
 
     @classmethod
@@ -99,7 +100,7 @@ class HardestTriplet(Alignment):
             positive = scores.gather(1, batch.labels[:, None])[:, 0]
         if self.options.negatives == "all":
             scores = torch.cat([scores, comparator(visual, batch.unseen_vectors).float()], 1)
-        return triplet_loss(positive, scores, batch.labels)
+        return triplet_loss(positive, scores, batch.labels, self.options.margin)
 
 
 class MaskedAttributes(Loss):

@@ -1,0 +1,41 @@
+"""The space that `blend` works in."""
+
+from typing import Any
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from zoo_core.interfaces.fitting import at_most, class_sums, gram, principal_axes, tamed
+from zoo_core.interfaces.part import Parts, Settings
+from zoo_core.interfaces.roles import Scaler
+
+
+class WithinClassAxes(Scaler):
+    """A signed square root, unit length, and the leading principal components, turned so that the
+    within-class covariance is diagonal. Whitening, at any shrinkage, is then one factor for each dimension."""
+
+    class Options(Settings):
+        components: PositiveInt = 1024
+        power: PositiveFloat = 0.5
+
+    mean: Tensor
+    axes: Tensor
+
+    def __init__(self, options: Any, parts: Parts, width: int) -> None:
+        super().__init__(options, parts, min(options.components, width))
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("axes", torch.zeros(width, self.width))
+
+    def fit(self, rows: Tensor, labels: Tensor) -> None:
+        index = at_most(len(rows))
+        rows, labels = tamed(rows[index], self.options.power), labels[index]
+        self.mean = rows.mean(0)
+        _, axes = principal_axes(rows.sub_(self.mean), self.width)
+        rows = rows @ axes
+        sums, counts = class_sums(rows, labels, int(labels.max()) + 1)
+        _, turn = torch.linalg.eigh(gram(rows - (sums / counts.clamp(min=1))[labels]))
+        self.axes.zero_()[:, : len(turn)] = axes @ turn.to(axes)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return (tamed(rows, self.options.power) - self.mean) @ self.axes

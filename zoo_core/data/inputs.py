@@ -1,0 +1,102 @@
+"""What a model is asked about: arrays, feature files, photos and folders of them."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo_core.data import arrays
+from zoo_core.data.folders import photos_under, unreadable
+from zoo_core.data.imported import is_imported, read_imported
+from zoo_core.interfaces.errors import ZooError, refuse
+from zoo_core.interfaces.photos import SUFFIXES
+
+ROWS_AT_ONCE = 8192
+
+
+@dataclass(frozen=True)
+class FeatureFile:
+    name: str
+    rows: int
+    width: int
+    read: Callable[[int], np.ndarray]  # a chunk, from this row on
+    backbone: str | None = None
+
+    @classmethod
+    def of(cls, name: str, values: np.ndarray, backbone: str | None = None) -> "FeatureFile":
+        return cls(name, *values.shape, lambda start: values[start : start + ROWS_AT_ONCE], backbone)
+
+    def _chunks(self) -> Iterator[tuple[int, np.ndarray]]:
+        for start in range(0, self.rows, ROWS_AT_ONCE):
+            yield start, arrays.as_float32(self.read(start))
+
+    def chunks(self) -> Iterator[tuple[list[str], np.ndarray]]:
+        """Rows, each named by the file and its number from 0."""
+        for start, values in self._chunks():
+            yield [f"{self.name}:{row}" for row in range(start, start + len(values))], values
+
+    def problems(self) -> list[str]:
+        return arrays.not_finite(self.name, (values for _, values in self._chunks()))
+
+
+Source = FeatureFile | list[str]  # a list holds the paths of photos
+
+
+def gather(given: Any, notes: list[str]) -> list[Source]:
+    """In the order given. A photo's path starts as it was typed."""
+    if isinstance(given, str | Path):
+        given = [given]
+    if not (
+        isinstance(given, list | tuple) and given and all(isinstance(each, str | Path) for each in given)
+    ):
+        return [FeatureFile.of("features", arrays.as_matrix(given, "The array"))]
+    sources: list[Source] = []
+    problems: list[str] = []
+    for typed in map(str, given):
+        path, photos = Path(typed), []
+        if not path.exists():
+            problems.append(f"There is no file or folder at {typed}.")
+        elif path.is_dir() and is_imported(path):
+            data = read_imported(path, None)
+            sources.append(FeatureFile.of(typed, data.features, data.origin.get("backbone")))
+        elif path.is_dir():
+            inside = photos_under(path, problems, notes)
+            photos = [os.path.join(typed, each.relative_to(path)) for each in inside]  # noqa: PTH118 (Path drops "./")
+            problems += [] if photos else [f"{typed} holds no photos."]
+        elif path.suffix.lower() in SUFFIXES:
+            photos = [typed]
+        elif path.suffix.lower() in arrays.SUFFIXES:
+            sources.append(_feature_file(typed))
+        else:
+            problems.append(
+                f"{typed} is neither a photo (such as JPEG or PNG) nor features ({', '.join(arrays.SUFFIXES)})."
+            )
+        if photos and sources and isinstance(sources[-1], list):
+            sources[-1] += photos
+        elif photos:
+            sources.append(photos)
+    for source in sources:
+        problems += unreadable(list(map(Path, source))) if isinstance(source, list) else []
+    refuse("Nothing was predicted", problems)
+    return sources
+
+
+def _feature_file(typed: str) -> FeatureFile:
+    """A `.npy` matrix is mapped anew for each chunk, so that memory does not grow with the file."""
+    path = Path(typed)
+    if path.suffix.lower() == ".npy":
+        try:
+            mapped = np.load(path, mmap_mode="r")
+        except (ValueError, EOFError) as error:
+            arrays.read_features(path)  # words the cause
+            raise ZooError(f"Cannot read {path}: {error}.") from error
+        if isinstance(mapped, np.ndarray) and mapped.ndim == 2 and mapped.dtype.kind in "fiub":
+            return FeatureFile(
+                typed,
+                *mapped.shape,
+                lambda at: np.array(np.load(path, mmap_mode="r")[at : at + ROWS_AT_ONCE]),
+            )
+    return FeatureFile.of(typed, *arrays.read_features(path))

@@ -1,0 +1,139 @@
+"""A sweep's runs on Ray. Workers need the zoo and its plugins installed, and no shared file system."""
+
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from zoo_core.data.dataset import Dataset
+from zoo_core.data.imported import BACKBONE
+from zoo_core.experiments.batch import Order, attempt
+from zoo_core.experiments.folder import LOCK, RunFolder
+from zoo_core.experiments.job import Job
+from zoo_core.experiments.result import Result
+from zoo_core.experiments.saved import link_backbone
+from zoo_core.interfaces.errors import ZooError, extra
+from zoo_core.interfaces.files import cache_dir, write_whole
+from zoo_core.interfaces.photos import Photos
+from zoo_core.interfaces.progress import Progress
+from zoo_core.registry.plugins import FILES, add_plugin
+
+RETRIES = 3
+Files = dict[str, bytes]
+
+
+def run_on_ray(
+    due: list[Order], address: str, device: str, precision: str, gpu_share: float, progress: Progress
+) -> Iterator[tuple[Order, str | None]]:
+    """Each order and its error, as it ends. A run whose worker dies starts again on another."""
+    with _connected(address) as ray:
+        has = ray.cluster_resources()
+        if device == "cuda" and not has.get("GPU"):
+            raise ZooError(f"The Ray cluster at {address} has no GPU. Use `--device cpu`.")
+        gpus = gpu_share if device in ("auto", "cuda") and has.get("GPU") else 0
+        progress.say(
+            f"Ray has {has.get('CPU', 0):g} cores and {has.get('GPU', 0):g} GPUs. Each run takes one core."
+        )
+        # By default Ray ends a worker after each GPU task, and every run would import torch again.
+        task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RETRIES, max_calls=0)(_work)
+        plugins = {
+            Path(path).name: Path(path).read_bytes()
+            for path in os.environ.get(FILES, "").split(os.pathsep)
+            if path
+        }
+        sent = {
+            key: ray.put(_parcel(data)) for key, data in {id(order.data): order.data for order in due}.items()
+        }
+        waiting = {
+            task.remote(order.job, sent[id(order.data)], plugins, device, precision): order for order in due
+        }
+        while waiting:
+            (done,), _ = ray.wait(list(waiting))
+            order = waiting.pop(done)
+            try:
+                files, error = ray.get(done)
+            except ray.exceptions.RayError as fault:
+                files, error = {}, f"Ray gave up on it: {str(fault).strip().splitlines()[-1]}"
+            if not error:
+                _receive(order, files)
+            yield order, error
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if address == "local":
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = (
+            "0"  # Ray's switch, on any system, for loopback alone
+        )
+    ray = extra("ray", "cluster")
+    local = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
+    ours = not ray.is_initialized()
+    try:
+        if ours:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **local)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise ZooError(f"Cannot reach Ray at {address} ({error}). Start it, or use `--ray local`.") from error
+    try:
+        yield ray
+    finally:
+        if ours:
+            ray.shutdown()
+
+
+def _parcel(data: Dataset) -> tuple[Dataset, list[np.ndarray]]:
+    """A data set with its photos' bytes. Ray keeps arrays once on each node, for all of its workers."""
+    return data, [np.fromfile(path, dtype=np.uint8) for path in data.photos.paths] if data.photos else []
+
+
+def _work(
+    job: Job, parcel: tuple[Dataset, list[np.ndarray]], plugins: Files, device: str, precision: str
+) -> tuple[Files, str | None]:
+    """On a worker: one run, returned as the files of its folder."""
+    torch.set_num_threads(1)
+    data, photos = parcel
+    if data.photos:
+        paths = [cache_dir() / "received" / digest.decode() for digest in data.photos.digests]
+        for path, content in zip(paths, photos, strict=True):
+            if not path.exists():
+                write_whole(path, content.tobytes())
+        data = replace(
+            data, photos=Photos(np.array(list(map(str, paths)), dtype=object), data.photos.digests)
+        )
+    os.environ[FILES] = ""
+    for name, source in plugins.items():
+        path = cache_dir() / "received" / f"plugins-{os.getpid()}" / name
+        write_whole(path, source)
+        add_plugin(path)
+    folder = RunFolder(tempfile.mkdtemp(prefix="zoo-run-"))
+    try:
+        error = attempt(job, data, folder, device, precision, Progress())
+        wanted = (
+            path for path in folder.path.rglob("*") if path.is_file() and path.name not in (LOCK, BACKBONE)
+        )
+        return {} if error else {
+            path.relative_to(folder.path).as_posix(): path.read_bytes() for path in wanted
+        }, error
+    finally:
+        shutil.rmtree(folder.path)
+
+
+def _receive(order: Order, files: Files) -> None:
+    """Only this process writes the run's folder, and `result.json` last, so a retried run counts once."""
+    folder = order.folder
+    result = Result.model_validate_json(files.pop("result.json")).model_copy(update={"run": str(folder.path)})
+    folder.path.mkdir(parents=True, exist_ok=True)
+    with folder.claimed():
+        for name, content in files.items():
+            folder.write(name, content)
+        link_backbone(folder, order.data)
+        folder.drop_checkpoints()
+        folder.write("result.json", result.model_dump_json(indent=2))

@@ -1,0 +1,147 @@
+"""`zoo predict`: a finished run's model, on new photos and features."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from zoo_core.data.classes import new_classes
+from zoo_core.data.imported import BACKBONE
+from zoo_core.data.inputs import FeatureFile, Source, gather
+from zoo_core.data.splits import Inputs
+from zoo_core.experiments.folder import RunFolder
+from zoo_core.experiments.saved import ModelCard, open_model, with_classes
+from zoo_core.interfaces.errors import refuse
+from zoo_core.interfaces.hardware import Hardware
+from zoo_core.interfaces.photos import Photos
+from zoo_core.interfaces.progress import Progress
+from zoo_core.training.model import Model
+
+Given = ArrayLike | str | Path | Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A trained model. It takes an array of features, or the paths of photos, folders and feature files."""
+
+    model: Model
+    card: ModelCard
+    folder: RunFolder
+    progress: Progress
+
+    @property
+    def classes(self) -> list[str]:
+        """The seen ones first. They order the columns of `scores`."""
+        return self.card.class_names
+
+    def predict(self, inputs: Given) -> list[str]:
+        """The name of each input's best class."""
+        return [
+            self.classes[each] for _, scores in self._scored(inputs) for each in scores.argmax(1).tolist()
+        ]
+
+    def scores(self, inputs: Given) -> np.ndarray:
+        """[inputs, classes], calibrated. Higher is better; the scale is the method's own."""
+        empty = np.zeros((0, len(self.classes)), dtype=np.float32)
+        return np.concatenate([empty, *(scores.cpu().numpy() for _, scores in self._scored(inputs))])
+
+    def top(self, inputs: Given, k: int = 5) -> Iterator[dict[str, Any]]:
+        """Each input's `k` best classes, as `zoo predict --json` prints them. They come as they are scored."""
+        for names, scores in self._scored(inputs):
+            best = scores.topk(min(k, len(self.classes)), dim=1)
+            for name, values, classes in zip(names, best.values.tolist(), best.indices.tolist(), strict=True):
+                ranked = zip(classes, values, strict=True)
+                yield {
+                    "input": name,
+                    "top": [
+                        {"class": self.classes[each], "score": round(value, 6)} for each, value in ranked
+                    ],
+                }
+
+    def with_classes(self, classes: str | Path | Mapping[str, ArrayLike | str]) -> "Predictor":
+        """A predictor that also knows these classes: a table's, or a mapping of names to vectors or descriptions."""
+        known = self.model.class_vectors.cpu().numpy()
+        names, vectors = new_classes(classes, self.classes, known, self.card.origin)
+        if not names:
+            return self
+        model = with_classes(self.model, self.card, self.folder, torch.from_numpy(vectors))
+        return replace(
+            self, model=model, card=self.card.model_copy(update={"class_names": self.classes + names})
+        )
+
+    def _scored(self, inputs: Given) -> Iterator[tuple[Sequence[str], torch.Tensor]]:
+        notes: list[str] = []
+        sources = gather(inputs, notes)
+        refuse("Nothing was predicted", [problem for source in sources for problem in self._problems(source)])
+        for note in notes:
+            self.progress.say(note)
+        names: list[str] = []
+
+        def embedded() -> Iterator[dict[str, torch.Tensor]]:
+            for source in sources:
+                for labels, rows in (
+                    source.chunks() if isinstance(source, FeatureFile) else self._photos(source)
+                ):
+                    names.extend(labels)
+                    yield from self.model.embed(rows, self.progress)
+
+        for scores, _ in self.model.classify(embedded()):
+            scores[:, : self.model.sizes.seen] -= self.card.calibration
+            yield names[: len(scores)], scores
+            del names[: len(scores)]
+
+    def _problems(self, source: Source) -> list[str]:
+        on_photos, ours = not self.model.given.features, self.card.origin.get("backbone")
+        if not isinstance(source, FeatureFile):
+            if on_photos or "extraction" in self.card.origin:
+                return []
+            return [
+                f"{source[0]} is a photo, but the model was trained on features that no recorded backbone made. "
+                "Give features, or train on a data set from `zoo data import --images`."
+            ]
+        if on_photos:
+            return [f"{source.name} holds features, but the model was trained on photos. Give photos."]
+        if source.width != self.model.given.features:
+            made = (
+                f" Make them with {ours}, or give photos."
+                if ours
+                else " Make them as the training features were made."
+            )
+            return [
+                f"{source.name} has {source.width} features a row, and the model takes {self.model.given.features}.{made}"
+            ]
+        if source.backbone and ours and not _same_backbone(source.backbone, ours):
+            return [
+                f"{source.name} is recorded as from {source.backbone}, and the model takes features of {ours}."
+            ]
+        return source.problems()
+
+    def _photos(self, paths: list[str]) -> Iterator[tuple[list[str], Inputs]]:
+        photos = Photos.at(paths)
+        if not self.model.given.features:
+            yield paths, photos
+            return
+        from zoo_core.data.extraction import Extraction, Extractor
+
+        origin = self.card.origin
+        extractor = Extractor.saved(Extraction(**origin["extraction"]), self.folder.path / BACKBONE)
+        hardware = Hardware.choose(
+            self.model.device.type, "auto" if origin["precision"] == "bfloat16" else "float32"
+        )
+        yield paths, extractor.features(photos, hardware, self.progress, keep=False)
+
+
+def _same_backbone(first: str, second: str) -> bool:
+    """A name without a tag, such as resnet50, says nothing against one with a tag."""
+    one, other = (name.lower().removeprefix("timm/").split(".", 1) for name in (first, second))
+    return all(mine == theirs for mine, theirs in zip(one, other, strict=False))
+
+
+def load(run: str | Path, device: str = "auto", progress: Progress | None = None) -> Predictor:
+    """Open a run's model. It needs neither the training data nor the cache."""
+    folder = RunFolder(run)
+    return Predictor(*open_model(folder, Hardware.choose(device).device), folder, progress or Progress())

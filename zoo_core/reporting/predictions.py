@@ -1,0 +1,33 @@
+"""Predictions as a table, CSV or JSON lines. Each is written as it comes, so memory does not grow."""
+
+import csv
+import json
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any, TextIO
+
+from zoo_core.reporting.text import inert, printable
+
+FORMATS = ("table", "csv", "json")
+
+
+def write_predictions(records: Iterator[dict[str, Any]], format: str, out: TextIO) -> None:
+    first = list(islice(records, 1000))  # a mistake in the inputs comes out here, before anything is written
+    records = chain(first, records)
+    if format == "json":
+        out.writelines(json.dumps(record) + "\n" for record in records)
+    elif format == "csv":
+        writer = csv.writer(out, lineterminator="\n")
+        ranks = range(1, len(first[0]["top"]) + 1) if first else ()
+        writer.writerow(["input", *(f"{what}_{rank}" for rank in ranks for what in ("class", "score"))])
+        for record in records:
+            cells = (cell for each in record["top"] for cell in (inert(each["class"]), each["score"]))
+            writer.writerow([inert(record["input"]), *cells])
+    else:
+        inputs = max((len(record["input"]) for record in first), default=0)
+        classes = max((len(each["class"]) for record in first for each in record["top"]), default=0)
+        out.write(f"{'input':{inputs}}  {'class':{classes}}  {'score':>8}\n")
+        for record in records:
+            for rank, each in enumerate(record["top"]):
+                name = "" if rank else printable(record["input"])
+                out.write(f"{name:{inputs}}  {printable(each['class']):{classes}}  {each['score']:8.3f}\n")
