@@ -17,12 +17,12 @@ from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.progress import Progress
 from zoo_core.recipes.resolve import Request, resolve
 from zoo_core.registry.plugins import Registry
+from zoo_core.testing.host import small_settings
 from zoo_core.training.runner import Runner, Workshop
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 REGISTRY = Registry()
-WIDTHS = ("hidden", "width", "projection", "synthetic_per_class", "queue", "channels")
 
 
 def toy_arrays(classes=12, unseen=3, per_class=10, width=20, attributes=6, seed=0):
@@ -61,19 +61,19 @@ def write_xlsa(folder, arrays):
 
 
 def shrunk(method="cegzsl", **changes):
-    """Settings that make a recipe train in a blink."""
-    settings = {}
-    for setting in zoo_core.info(method, **changes)["settings"]:
-        key, last = setting["key"], setting["key"].rpartition(".")[2]
-        if last in WIDTHS:
-            settings[key] = 16
-        elif last in ("epochs", "per_epoch", "least_steps", "zsl_epochs") and setting["value"]:
-            settings[key] = 2
-    return settings
+    """Settings that make a recipe, and any in front of it, train in a blink."""
+    chain = reversed(resolve(Request(method, **changes), "SUN", REGISTRY).recipe.chain())
+    return {
+        "features." * depth + key: value
+        for depth, link in enumerate(chain)
+        for key, value in small_settings(link).items()
+    }
 
 
 def quick_run(dataset, method="cegzsl", **arguments):
-    small = shrunk(method, **{key: arguments[key] for key in ("preset", "use") if key in arguments})
+    small = shrunk(
+        method, **{key: arguments[key] for key in ("preset", "use", "input", "features") if key in arguments}
+    )
     return zoo_core.run(
         method, dataset, **{"device": "cpu"} | arguments | {"set": small | arguments.get("set", {})}
     )
@@ -81,7 +81,7 @@ def quick_run(dataset, method="cegzsl", **arguments):
 
 def quick_runner(dataset, method="cegzsl", set=None, precision="float32", **changes):
     request = Request(method, set=shrunk(method, **changes) | (set or {}), **changes)
-    data = load_dataset(dataset)
+    data = load_dataset(dataset, input=changes.get("input", "features"))
     shop = Workshop(REGISTRY, Hardware.choose("cpu", precision), 0, Progress(), lambda record: None)
     return Runner(resolve(request, None, REGISTRY).recipe, final_split(data).task(data), shop, "final")
 

@@ -118,9 +118,11 @@ def terminal() -> Progress:
 @contextmanager
 def output() -> Iterator[TextIO]:
     """Standard output, for a command's outcome alone. What else is written there goes to standard error."""
-    real = sys.stdout
+    real: Any = sys.stdout
     with redirect_stdout(sys.stderr):
-        if real is not sys.__stdout__:  # the caller has taken it over, so the descriptor is not ours to move
+        if id(real) != id(
+            sys.__stdout__
+        ):  # the caller has taken it over, so the descriptor is not ours to move
             yield real
             return
         real.flush()

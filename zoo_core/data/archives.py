@@ -1,5 +1,6 @@
 """Walks the files of a zip, a tar or a folder alike. Callers choose where each lands, never its name."""
 
+import io
 import tarfile
 import zipfile
 import zlib
@@ -29,7 +30,7 @@ def _walk(source: Path) -> Iterator[Member]:
         for path in sorted(source.rglob("*")):
             if path.is_file():
                 inside = PurePosixPath(source.resolve().name, *path.relative_to(source).parts)
-                yield inside, partial(path.open, "rb")
+                yield inside, partial(io.FileIO, path)
     elif name.endswith(".zip"):
         with zipfile.ZipFile(source) as archive:
             for entry in archive.infolist():
@@ -44,4 +45,4 @@ def _walk(source: Path) -> Iterator[Member]:
                         cast(Callable[[], IO[bytes]], partial(tar.extractfile, info)),
                     )
     else:
-        yield PurePosixPath(source.name), partial(source.open, "rb")
+        yield PurePosixPath(source.name), partial(io.FileIO, source)

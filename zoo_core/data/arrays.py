@@ -50,7 +50,7 @@ def as_float32(values: np.ndarray) -> np.ndarray:
 
 def not_finite(name: object, chunks: Iterable[np.ndarray]) -> list[str]:
     sound = [np.isfinite(chunk.min(1)) & np.isfinite(chunk.max(1)) for chunk in chunks]
-    bad = np.flatnonzero(~np.concatenate(sound)) if sound else []
+    bad = np.flatnonzero(~np.concatenate([np.zeros(0, dtype=bool), *sound]))
     return [f"{name} holds NaN or infinity in rows {some(list(bad))} (counted from 0)."] if len(bad) else []
 
 

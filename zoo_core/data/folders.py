@@ -15,7 +15,7 @@ def is_litter(path: Path) -> bool:
 
 def photos_under(folder: Path, problems: list[str], notes: list[str]) -> list[Path]:
     """Every photo at any depth, in the order of their names. Other files are noted, never passed over."""
-    photos, others, seen = [], [], set()
+    photos, others, seen = list[Path](), list[Path](), set[Path]()
 
     def walk(place: Path) -> None:
         if place.resolve() in seen:  # a link back to a folder above

@@ -27,7 +27,9 @@ class FeatureFile:
 
     @classmethod
     def of(cls, name: str, values: np.ndarray, backbone: str | None = None) -> "FeatureFile":
-        return cls(name, *values.shape, lambda start: values[start : start + ROWS_AT_ONCE], backbone)
+        return cls(
+            name, len(values), values.shape[1], lambda start: values[start : start + ROWS_AT_ONCE], backbone
+        )
 
     def _chunks(self) -> Iterator[tuple[int, np.ndarray]]:
         for start in range(0, self.rows, ROWS_AT_ONCE):
@@ -96,7 +98,8 @@ def _feature_file(typed: str) -> FeatureFile:
         if isinstance(mapped, np.ndarray) and mapped.ndim == 2 and mapped.dtype.kind in "fiub":
             return FeatureFile(
                 typed,
-                *mapped.shape,
+                len(mapped),
+                mapped.shape[1],
                 lambda at: np.array(np.load(path, mmap_mode="r")[at : at + ROWS_AT_ONCE]),
             )
     return FeatureFile.of(typed, *arrays.read_features(path))

@@ -66,7 +66,7 @@ def check_data(
                 named.by_hand(store, named.downloads_for(store, missing), "`zoo data fetch` downloads them.")
             )
         folder = store.folder
-    kinds = [] if semantics or folder is None else list(semantics_in(folder))
+    kinds: list[str | None] = [] if semantics or folder is None else list(semantics_in(folder))
     return [_describe(load_dataset(dataset, kind, data_dir)) for kind in kinds or [semantics]]
 
 

@@ -67,7 +67,7 @@ def execute(
             preset=recipe.preset,
             recipe_hash=recipe.digest(),
             input=recipe.chain()[0].input,
-            features=recipe.features and recipe.features.name,
+            features=recipe.features.name if recipe.features else None,
             adapted=any(link.adapted for link in recipe.chain()),
             trained_on_unseen_vectors=reads_unseen_vectors(recipe, registry),
             oracle=job.selection == "test",

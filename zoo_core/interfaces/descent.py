@@ -22,8 +22,8 @@ MOMENTS = {"sgd": ("first",), "adam": ("first", "second"), "amsgrad": ("first", 
 class Optimiser(Settings):
     kind: Literal["adam", "amsgrad", "sgd"] = "adam"
     rate: PositiveFloat = 1e-3
-    betas: tuple[Beta, Beta] = Field((0.9, 0.999), description="SGD's momentum is the first")
-    weight_decay: NonNegativeFloat = Field(0.0, description="L2, added to the gradient")
+    betas: tuple[Beta, Beta] = Field(default=(0.9, 0.999), description="SGD's momentum is the first")
+    weight_decay: NonNegativeFloat = Field(default=0.0, description="L2, added to the gradient")
 
 
 class Descent:

@@ -21,7 +21,9 @@ class Batches(Part):
 
     class Options(Settings):
         size: PositiveInt = 256
-        per_epoch: PositiveInt | None = Field(None, description="default: as many as cover the rows once")
+        per_epoch: PositiveInt | None = Field(
+            default=None, description="default: as many as cover the rows once"
+        )
 
     def per_epoch(self, rows: int) -> int:
         # A last batch of one joins its neighbour: batch norm cannot train on a single row.
@@ -54,7 +56,7 @@ class Weight(Settings):
 
     weight: NonNegativeFloat = 1.0
     ramp: tuple[NonNegativeFloat, NonNegativeFloat] | None = Field(
-        None, description="rises from 0 between these epochs"
+        default=None, description="rises from 0 between these epochs"
     )
 
     def at(self, epoch: int) -> float:
@@ -83,7 +85,9 @@ class Stage(Part):
 
     class Options(Settings):
         epochs: PositiveInt = 1
-        candidates: int = Field(20, ge=1, le=20, description="how many epochs validation chooses from")
+        candidates: int = Field(
+            default=20, ge=1, le=20, description="how many epochs validation chooses from"
+        )
 
     optimisers: Mapping[str, Descent] = {}  # set by `running`; checkpoints hold them and the stage's buffers
 
@@ -122,11 +126,15 @@ class StepOptions(Stage.Options):
     batches: dict[str, Any]
     steps: dict[str, Step]
     optimiser: Optimiser = Optimiser()
-    optimisers: dict[str, Optimiser] = Field({}, description="by slot, in place of `optimiser`")
-    decay: PositiveFloat = Field(1.0, description="multiplies every rate after each `decay_every` epochs")
+    optimisers: dict[str, Optimiser] = Field(default={}, description="by slot, in place of `optimiser`")
+    decay: PositiveFloat = Field(
+        default=1.0, description="multiplies every rate after each `decay_every` epochs"
+    )
     decay_every: PositiveInt = 1
-    accumulate: list[str] = Field([], description="slots whose gradients are cleared once an epoch")
-    frozen: list[str] = Field([], description="slots, or submodules that they offer, which do not learn here")
+    accumulate: list[str] = Field(default=[], description="slots whose gradients are cleared once an epoch")
+    frozen: list[str] = Field(
+        default=[], description="slots, or submodules that they offer, which do not learn here"
+    )
     fixed_statistics: bool = Field(
-        False, description="batch norm uses its running statistics, and keeps them"
+        default=False, description="batch norm uses its running statistics, and keeps them"
     )

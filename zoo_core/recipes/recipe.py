@@ -42,7 +42,7 @@ class Recipe(Settings):
     input: Literal["features", "images"] = "features"
     semantics: str | None = None
     adapted: str | None = None
-    folds: int = Field(1, ge=1, le=20)  # validation passes, each holding out other classes
+    folds: int = Field(default=1, ge=1, le=20)  # validation passes, each holding out other classes
     parts: dict[str, Table] = {}  # noqa: RUF012 (pydantic copies defaults)
     losses: dict[str, Table] = {}  # noqa: RUF012
     stages: dict[str, Table] = {}  # noqa: RUF012

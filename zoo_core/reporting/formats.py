@@ -181,7 +181,8 @@ def comma_separated(rows: list[dict[str, object]]) -> str:
 
 
 STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff }
+body { max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
 h2 { font-size: 1.15rem; margin-top: 2.5rem } p { color: #566072 } .wide { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; width: 100% }
 th, td { padding: .3rem .7rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #dde2ea }

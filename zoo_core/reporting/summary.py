@@ -91,7 +91,7 @@ def summarise(folders: Iterable[str | Path], notes: list[str]) -> list[Block]:
         if other is not result:
             same = all(other[score] == result[score] for score in SCORES)
             notes.append(
-                f"{result['run']} repeats the recipe and seed of {other['run']}{'' if same else ' with other scores'}, and is left out."
+                f"{result['run']} has the recipe and seed of {other['run']}{'' if same else ' but other scores'}: left out."
             )
         if entry:
             homes[entry["sweep"], entry["method"], entry["dataset"], entry["variant"]] = row

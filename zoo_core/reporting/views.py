@@ -38,12 +38,12 @@ def _method(about: Record) -> str:
     switches = [f"  {what}\n    {flags}" for what, flags in about["switches"].items()]
     return _sections(
         (paragraph(about["summary"], f"{about['name']}: "), paragraph(about["source"]) or " "),
-        ("", presets and f"Presets: {'; '.join(presets)}"),
+        ("", f"Presets: {'; '.join(presets)}" if presets else ""),
         ("Parts", table([part["slot"], part["use"], part["summary"]] for part in about["parts"])),
         (f"Settings of the preset {chosen}; change one with --set KEY=VALUE", _records(about["settings"])),
         (
             "Published scores (not measured here)",
-            published and f"{table(published)}\n{paragraph(about['published_note'], '  ')}",
+            f"{table(published)}\n{paragraph(about['published_note'], '  ')}" if published else "",
         ),
         ("Departures from the paper", _bullets(about["departures"])),
         ("Switches", "\n".join(switches)),

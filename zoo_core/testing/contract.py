@@ -53,7 +53,7 @@ def check_part(role: str, name: str, options: Mapping[str, Any] | None = None) -
 
 def check_plugin(*names: str) -> list[dict[str, Any]]:
     """Check every part and recipe of these plugins, or of all. A record's `problem` is None where all is well."""
-    registry, found = Registry(), []
+    registry, found = Registry(), list[dict[str, Any]]()
     known = {plugin.name.removesuffix(".py"): plugin for plugin in registry.plugins}
     for name in names or known:
         plugin = known.get(Path(name).name.removesuffix(".py"))

@@ -30,6 +30,7 @@ class Model(nn.Module):
     """Owns every part once, and the model in front of it if there is one. `given` are the raw data's sizes."""
 
     class_vectors: Tensor
+    parts: Parts
 
     def __init__(
         self, recipe: Recipe, given: Sizes, registry: Registry, seed: int, losses: bool = True

@@ -20,7 +20,9 @@ class Steps(Stage):
     The other parts are in evaluation mode and take no gradients, though gradients pass through them.
     """
 
-    Options = StepOptions
+    class Options(StepOptions):
+        pass
+
     options: StepOptions
 
     def iterations(self, session: Session) -> int:

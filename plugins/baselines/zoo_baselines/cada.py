@@ -55,11 +55,11 @@ class Coders(Part):
     """The other three networks: the encoder of class vectors, and the two decoders."""
 
     class Options(Settings):
-        class_encoder: PositiveInt = Field(1450, description="hidden units")
+        class_encoder: PositiveInt = Field(default=1450, description="hidden units")
         class_decoder: PositiveInt = 665
         feature_decoder: PositiveInt = 1660
         sampling: Literal["code", "paper"] = Field(
-            "paper", description="code: mean + exp(l) e, with one e for all of a row's dimensions"
+            default="paper", description="code: mean + exp(l) e, with one e for all of a row's dimensions"
         )
 
     def __init__(self, options: Any, parts: Parts) -> None:

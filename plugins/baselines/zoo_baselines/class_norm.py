@@ -38,7 +38,7 @@ class ClassNormCosine(Comparator):
     class Options(Settings):
         hidden: PositiveInt = 1024
         end: Literal["relu", "linear"] = Field(
-            "linear", description="relu, as published, suits no signed feature"
+            default="linear", description="relu, as published, suits no signed feature"
         )
 
     def __init__(self, options: Any, parts: Parts) -> None:

@@ -99,7 +99,7 @@ class FeedbackGenerator(VAEGenerator):
     """
 
     class Options(VAEGenerator.Options):
-        in_training: NonNegativeFloat = Field(1.0, description="the feedback's weight")
+        in_training: NonNegativeFloat = Field(default=1.0, description="the feedback's weight")
         in_synthesis: NonNegativeFloat = 1.0
 
     @classmethod

@@ -44,10 +44,16 @@ class MLPGenerator(Generator):
 
     class Options(Settings):
         hidden: PositiveInt = 4096
-        noise: PositiveInt | None = Field(None, description="default: the class vectors' width")
-        end: Literal["relu", "sigmoid", "linear"] = Field("relu", description="signed features need linear")
-        jitter: NonNegativeFloat = Field(0.0, description="noise on class vectors in training, by their size")
-        average: float = Field(0.0, ge=0, lt=1, description="synthesise from weights averaged at this decay")
+        noise: PositiveInt | None = Field(default=None, description="default: the class vectors' width")
+        end: Literal["relu", "sigmoid", "linear"] = Field(
+            default="relu", description="signed features need linear"
+        )
+        jitter: NonNegativeFloat = Field(
+            default=0.0, description="noise on class vectors in training, by their size"
+        )
+        average: float = Field(
+            default=0.0, ge=0, lt=1, description="synthesise from weights averaged at this decay"
+        )
 
     updates: Tensor
 

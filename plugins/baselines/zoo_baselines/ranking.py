@@ -16,7 +16,9 @@ class Bilinear(Comparator):
     """x'Wa."""
 
     class Options(Settings):
-        start: Literal["uniform", "zero"] = Field("zero", description="uniform: in [0, 1), with unit columns")
+        start: Literal["uniform", "zero"] = Field(
+            default="zero", description="uniform: in [0, 1), with unit columns"
+        )
 
     def __init__(self, options: Any, parts: Parts) -> None:
         super().__init__(options, parts)

@@ -45,7 +45,9 @@ class Unit(Scaler):
 
     class Options(Settings):
         length: PositiveFloat = 1.0
-        per_entry: bool = Field(False, description="multiplies the length by the square root of the width")
+        per_entry: bool = Field(
+            default=False, description="multiplies the length by the square root of the width"
+        )
 
     def forward(self, rows: Tensor) -> Tensor:
         return F.normalize(rows, dim=1) * (
@@ -81,7 +83,9 @@ class Principal(Scaler):
     class Options(Settings):
         components: PositiveInt = 384
         power: PositiveFloat = 0.5
-        whiten: float = Field(0.25, ge=0, le=0.5, description="divide by (variance + its mean) to this power")
+        whiten: float = Field(
+            default=0.25, ge=0, le=0.5, description="divide by (variance + its mean) to this power"
+        )
         length: PositiveFloat = 10.0
 
     mean: Tensor
@@ -118,7 +122,9 @@ class Span(Principal):
     class Options(Principal.Options):
         components: PositiveInt = 256
         power: PositiveFloat = 1.0
-        whiten: float = Field(0.0, ge=0, le=0.5, description="divide by (variance + its mean) to this power")
+        whiten: float = Field(
+            default=0.0, ge=0, le=0.5, description="divide by (variance + its mean) to this power"
+        )
         length: PositiveFloat = 4.0
 
     @staticmethod

@@ -48,7 +48,7 @@ def full_batches(rows: int, size: int, steps: int, device: torch.device) -> Iter
 
 class SoftmaxSettings(Settings):
     epochs: PositiveInt = 25
-    least_steps: NonNegativeInt = Field(0, description="trains for longer on small data")
+    least_steps: NonNegativeInt = Field(default=0, description="trains for longer on small data")
     rate: PositiveFloat = 1e-3
 
 
@@ -70,8 +70,10 @@ class Softmax(FinalClassifier):
 
     class Options(SoftmaxSettings):
         synthetic_per_class: PositiveInt = 100
-        batch: PositiveInt | None = Field(None, description="default: synthetic_per_class")
-        zsl_epochs: NonNegativeInt = Field(100, description="0: ZSL uses the main layer's unseen scores")
+        batch: PositiveInt | None = Field(default=None, description="default: synthetic_per_class")
+        zsl_epochs: NonNegativeInt = Field(
+            default=100, description="0: ZSL uses the main layer's unseen scores"
+        )
 
     def __init__(self, options: Any, parts: Parts) -> None:
         super().__init__(options, parts)

@@ -24,7 +24,7 @@ class VAEGenerator(MLPGenerator):
 
     class Options(MLPGenerator.Options):
         fakes: Literal["encoder", "prior"] = Field(
-            "encoder", description="the noise of what the critic is shown"
+            default="encoder", description="the noise of what the critic is shown"
         )
 
     @classmethod
@@ -63,7 +63,7 @@ class Encoder(Part):
     """[x; a] -> hidden -> twice the code's size -> the code's mean and log-variance."""
 
     class Options(Settings):
-        hidden: int = Field(4096, gt=0)
+        hidden: int = Field(default=4096, gt=0)
 
     def __init__(self, options: Any, parts: Parts) -> None:
         super().__init__(options, parts)
@@ -95,7 +95,7 @@ class Reconstruction(Loss):
 
     class Options(Settings):
         error: Literal["bce", "squared"] = Field(
-            "squared", description="bce, as published, needs features in [0, 1]"
+            default="squared", description="bce, as published, needs features in [0, 1]"
         )
 
     @classmethod

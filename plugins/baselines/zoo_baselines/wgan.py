@@ -44,7 +44,7 @@ class AdaptivePenalty(GradientPenalty):
     shrinks when that is below 1.001."""
 
     class Options(Settings):
-        every: PositiveInt = Field(5, description="updates between changes")
+        every: PositiveInt = Field(default=5, description="updates between changes")
 
     scale: Tensor
     recent: Tensor

@@ -28,14 +28,14 @@ class ZLA(FinalClassifier):
     refits = True
 
     class Options(Settings):
-        sigma: PositiveFloat = Field(30.0, description="larger favours the unseen classes")
+        sigma: PositiveFloat = Field(default=30.0, description="larger favours the unseen classes")
         synthetic_per_class: PositiveInt = 10
         hidden: PositiveInt = 1024
         temperature: PositiveFloat = 0.04
         epochs: PositiveInt = 60
-        steps: PositiveInt | None = Field(None, description="in place of epochs")
+        steps: PositiveInt | None = Field(default=None, description="in place of epochs")
         batch: PositiveInt = 512
-        rate: PositiveFloat = Field(1e-4, description="halved half-way")
+        rate: PositiveFloat = Field(default=1e-4, description="halved half-way")
         weight_decay: NonNegativeFloat = 1e-4
 
     def __init__(self, options: Any, parts: Parts) -> None:

@@ -25,11 +25,13 @@ class KernelMeans(FinalClassifier):
     """
 
     class Options(Settings):
-        shrinkage: Grid = Field([0.3, 1, 3])
-        width: Grid = Field([1, 3, 30], description="the widest is nearly a linear kernel")
-        ridge: Grid = Field([0.02, 0.1, 0.5], description="divided by the width")
-        smoothing: float = Field(0.3, ge=0, le=1, description="the prediction's share of a seen class's mean")
-        doubt: NonNegativeFloat = Field(0.15, description="the weight of the predictive variance")
+        shrinkage: Grid = Field(default=[0.3, 1, 3])
+        width: Grid = Field(default=[1, 3, 30], description="the widest is nearly a linear kernel")
+        ridge: Grid = Field(default=[0.02, 0.1, 0.5], description="divided by the width")
+        smoothing: float = Field(
+            default=0.3, ge=0, le=1, description="the prediction's share of a seen class's mean"
+        )
+        doubt: NonNegativeFloat = Field(default=0.15, description="the weight of the predictive variance")
 
     scale: Tensor
     means: Tensor

@@ -18,7 +18,9 @@ class Contrastive(Embedder):
     class Options(Settings):
         width: PositiveInt = 2048
         projection: PositiveInt = 512
-        head_hidden: NonNegativeInt = Field(0, description="0: the code's linear head; else the paper's MLP")
+        head_hidden: NonNegativeInt = Field(
+            default=0, description="0: the code's linear head; else the paper's MLP"
+        )
 
     def __init__(self, options: Any, parts: Parts) -> None:
         super().__init__(options, parts)

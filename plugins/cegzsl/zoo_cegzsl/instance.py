@@ -79,7 +79,9 @@ class InstanceContrast(Loss):
     class Options(Settings):
         on: Source = "real"
         temperature: PositiveFloat = 0.1
-        form: Literal["code", "paper"] = Field("code", description="all positives at once, or (K+1)-way")
+        form: Literal["code", "paper"] = Field(
+            default="code", description="all positives at once, or (K+1)-way"
+        )
 
     @classmethod
     def needs(cls, options: Any) -> list[str]:

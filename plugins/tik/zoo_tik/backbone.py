@@ -25,11 +25,15 @@ class Backbone(Embedder):
     """With `trained = "last"`, what comes before the last stage is run once for each photo and stored."""
 
     class Options(Settings):
-        model: str = Field("resnet18.a1_in1k", description="any timm name")
-        weights: str = Field("pretrained", description="or 'random', or the path of a file of weights")
-        size: int = Field(224, ge=32, description="in pixels")
-        trained: Literal["all", "last"] = Field("last", description="the whole backbone, or its last stage")
-        last_stride_one: bool = Field(False, description="doubles the side of a ResNet's final map")
+        model: str = Field(default="resnet18.a1_in1k", description="any timm name")
+        weights: str = Field(
+            default="pretrained", description="or 'random', or the path of a file of weights"
+        )
+        size: int = Field(default=224, ge=32, description="in pixels")
+        trained: Literal["all", "last"] = Field(
+            default="last", description="the whole backbone, or its last stage"
+        )
+        last_stride_one: bool = Field(default=False, description="doubles the side of a ResNet's final map")
         width: PositiveInt = 2048
         projection: PositiveInt = 256
 

@@ -110,7 +110,7 @@ class Gated(FinalClassifier):
     """
 
     class Options(Settings):
-        threshold: float = Field(0.9, gt=0, lt=1, description="before calibration")
+        threshold: float = Field(default=0.9, gt=0, lt=1, description="before calibration")
 
     @classmethod
     def needs(cls, options: Any) -> list[str]:

@@ -25,8 +25,10 @@ class MoCo(Loss):
 
     class Options(Settings):
         temperature: PositiveFloat = 0.07
-        momentum: float = Field(0.999, ge=0, le=1, description="0: both branches have the same weights")
-        queue: PositiveInt = Field(2800, description="keep it well below the number of training rows")
+        momentum: float = Field(
+            default=0.999, ge=0, le=1, description="0: both branches have the same weights"
+        )
+        queue: PositiveInt = Field(default=2800, description="keep it well below the number of training rows")
 
     queue: Tensor
 

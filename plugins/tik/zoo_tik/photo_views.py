@@ -28,10 +28,10 @@ class PhotoViews(TwoViews):
     """Rotate, crop, flip, blur, shuffle tiles. Each photo is decoded once for both of its views."""
 
     class Options(Batches.Options):
-        rotate: float = Field(0.5, ge=0, le=1, description="the chance of a turn by up to 30 degrees")
-        least_area: float = Field(0.08, gt=0, le=1)
-        blur: float = Field(0.5, ge=0, le=1, description="the chance of a Gaussian blur")
-        shuffle: float = Field(0.2, ge=0, le=1, description="the chance that 3 x 3 tiles swap places")
+        rotate: float = Field(default=0.5, ge=0, le=1, description="the chance of a turn by up to 30 degrees")
+        least_area: float = Field(default=0.08, gt=0, le=1)
+        blur: float = Field(default=0.5, ge=0, le=1, description="the chance of a Gaussian blur")
+        shuffle: float = Field(default=0.2, ge=0, le=1, description="the chance that 3 x 3 tiles swap places")
 
     @classmethod
     def needs(cls, options: Any) -> list[str]:

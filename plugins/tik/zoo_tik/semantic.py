@@ -30,8 +30,8 @@ class AttributeCosine(Comparator):
 
     class Options(Settings):
         hidden: PositiveInt = 1024
-        mask_chance: float = Field(0.2, ge=0, le=1, description="that a row's class vector is masked")
-        mask_share: float = Field(0.02, gt=0, le=1, description="of its entries")
+        mask_chance: float = Field(default=0.2, ge=0, le=1, description="that a row's class vector is masked")
+        mask_share: float = Field(default=0.02, gt=0, le=1, description="of its entries")
 
     def __init__(self, options: Any, parts: Parts) -> None:
         super().__init__(options, parts)
@@ -81,8 +81,10 @@ class HardestTriplet(Alignment):
     """The main phase's L_ali. s+ is to the masked class vector, where the comparator masks."""
 
     class Options(Settings):
-        margin: float = Field(0.0, ge=0, le=2)
-        negatives: Literal["seen", "all"] = Field("seen", description="all: the unseen classes' vectors too")
+        margin: float = Field(default=0.0, ge=0, le=2)
+        negatives: Literal["seen", "all"] = Field(
+            default="seen", description="all: the unseen classes' vectors too"
+        )
 
     @classmethod
     def needs(cls, options: Any) -> list[str]:
@@ -112,7 +114,7 @@ class MaskedAttributes(Loss):
     class Options(Settings):
         hidden: PositiveInt = 1024
         end: Literal["relu", "linear"] = Field(
-            "linear", description="relu, as published, suits no signed vector"
+            default="linear", description="relu, as published, suits no signed vector"
         )
         own_encoder: AttributeCosine.Options = AttributeCosine.Options()
 

@@ -27,8 +27,8 @@ class FeatureViews(TwoViews):
     """Each view has its own dropout and its own Gaussian noise."""
 
     class Options(Batches.Options):
-        dropout: float = Field(0.1, ge=0, lt=1)
-        noise: NonNegativeFloat = Field(0.1, description="in each dimension's standard deviations")
+        dropout: float = Field(default=0.1, ge=0, lt=1)
+        noise: NonNegativeFloat = Field(default=0.1, description="in each dimension's standard deviations")
 
     @classmethod
     def needs(cls, options: Any) -> list[str]:
@@ -51,8 +51,8 @@ class MapViews(TwoViews):
     """
 
     class Options(Batches.Options):
-        crop: float = Field(0.72, gt=0, le=1, description="the share of each side that is kept")
-        dropout: float = Field(0.05, ge=0, lt=1)
+        crop: float = Field(default=0.72, gt=0, le=1, description="the share of each side that is kept")
+        dropout: float = Field(default=0.05, ge=0, lt=1)
 
     @classmethod
     def needs(cls, options: Any) -> list[str]:
