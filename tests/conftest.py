@@ -2,7 +2,8 @@ import pytest
 import torch
 from hypothesis import settings
 
-from helpers import SHARED, quick_run, toy_arrays, write_xlsa
+import zoo_core
+from helpers import SHARED, quick_run, toy_arrays, write_photos, write_xlsa
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,6 +16,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("ZOO_DATA_MIRROR", "none://no-mirror")
     monkeypatch.delenv("ZOO_DATA_DIR", raising=False)
+    monkeypatch.setenv("ZOO_PLUGINS", "")
     torch.manual_seed(0)
 
 
@@ -34,3 +36,20 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs other people's data in ../shared/data, which the repository does not hold")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def photo_set(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ZOO_CACHE_DIR", str(folder / "cache"))
+        write_photos(folder)
+        arguments = {"images": folder / "photos", "classes": folder / "classes.csv"}
+        zoo_core.import_data(folder / "set", **arguments, backbone="test_resnet", weights="random")
+    return folder / "set"
+
+
+@pytest.fixture
+def shared_cache(tmp_path_factory, monkeypatch):
+    """One cache for the tests that would each draw and store the same photos."""
+    monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))

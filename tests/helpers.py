@@ -1,6 +1,7 @@
 """Small made-up data, small models, and the command line in this process."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.io import savemat
 
 import zoo_core
 from zoo_core.cli import main
+from zoo_core.data import shapes
 from zoo_core.data.load import load_dataset
 from zoo_core.data.splits import final_split
 from zoo_core.interfaces.hardware import Hardware
@@ -60,14 +62,22 @@ def write_xlsa(folder, arrays):
     return folder
 
 
+def write_photos(folder):
+    """Twelve classes of `shapes` as a user would have them: a folder of six photos each, and a table."""
+    lines = [",".join(["class", "role", *shapes.ATTRIBUTES])]
+    for number in range(0, 48, 4):
+        name = shapes.CLASS_NAMES[number]
+        (folder / "photos" / name).mkdir(parents=True)
+        for path in shapes.shape_photos(number * shapes.PER_CLASS + np.arange(6)):
+            shutil.copy(path, folder / "photos" / name)
+        has = [str(int(each in shapes.CLASSES[number])) for each in shapes.ATTRIBUTES]
+        lines.append(",".join([name, "unseen" if number >= 36 else "seen", *has]))
+    (folder / "classes.csv").write_text("\n".join(lines))
+
+
 def shrunk(method="cegzsl", **changes):
     """Settings that make a recipe, and any in front of it, train in a blink."""
-    chain = reversed(resolve(Request(method, **changes), "SUN", REGISTRY).recipe.chain())
-    return {
-        "features." * depth + key: value
-        for depth, link in enumerate(chain)
-        for key, value in small_settings(link).items()
-    }
+    return small_settings(resolve(Request(method, **changes), "SUN", Registry()).recipe)
 
 
 def quick_run(dataset, method="cegzsl", **arguments):

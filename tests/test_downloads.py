@@ -8,6 +8,7 @@ import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import zoo_core
@@ -121,3 +122,19 @@ def test_an_archives_names_do_not_choose_where_files_land(archive):
             odd.writestr(f"../../APY/{name}", Path("source/xlsa17/data/APY", name).read_bytes())
     zoo("data", "add", "APY", "odd.zip", "--data-dir", "a/b/c")
     assert {str(path.parent) for path in Path("a").rglob("*.mat")} == {"a/b/c/APY"}
+
+
+def test_photos_are_fetched_on_request(mirror):
+    arrays = toy_arrays(classes=102, unseen=20, per_class=5)
+    arrays["image_files"] = np.array([f"/far/jpg/image_{row}.jpg" for row in range(510)], dtype=object)[
+        :, None
+    ]
+    write_xlsa("flowers/cvpr18xian/data/FLO", arrays)
+    Path("jpg").mkdir()
+    for row in range(510):
+        Path(f"jpg/image_{row}.jpg").write_text(str(row))
+    mirror["files"]["/cvpr18xian.zip"] = Path(shutil.make_archive("features", "zip", "flowers")).read_bytes()
+    mirror["files"]["/102flowers.tgz"] = Path(shutil.make_archive("photos", "gztar", ".", "jpg")).read_bytes()
+    assert not json.loads(zoo("data", "fetch", "FLO", "--json"))[0]["photos"]
+    assert json.loads(zoo("data", "fetch", "FLO", "--images", "--json"))[0]["photos"]
+    assert Path("cache/data/FLO/images/image_7.jpg").read_text() == "7"

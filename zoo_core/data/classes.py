@@ -55,7 +55,10 @@ def read_classes(path: Path, problems: list[str], prefer_text: bool = False) -> 
     ]
     if name is None:
         name = (wordy or [0])[0]
-        if sum(to_number(cell) is not None for cell in table.header) > len(table.header) / 2:
+        if (
+            table.column(*ROLES) is not None
+            or sum(to_number(cell) is not None for cell in table.header) >= len(table.header) / 2
+        ):
             raise ZooError(
                 f"{path} seems to have no header. Add a first row: class, then each attribute's name."
             )

@@ -5,10 +5,11 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -34,7 +35,7 @@ def run_on_ray(
     due: list[Order], address: str, device: str, precision: str, gpu_share: float, progress: Progress
 ) -> Iterator[tuple[Order, str | None]]:
     """Each order and its error, as it ends. A run whose worker dies starts again on another."""
-    with _connected(address) as ray:
+    with connected(address) as ray:
         has = ray.cluster_resources()
         if device == "cuda" and not has.get("GPU"):
             raise ZooError(f"The Ray cluster at {address} has no GPU. Use `--device cpu`.")
@@ -68,20 +69,33 @@ def run_on_ray(
 
 
 @contextmanager
-def _connected(address: str) -> Iterator[Any]:
+def private_ray() -> Iterator[Any]:
+    """Ray, set so that a head which this process starts keeps to loopback and sends nothing out.
+
+    With the dashboard and usage statistics both off, Ray still starts the dashboard's process, and that asks
+    cloud providers' metadata addresses where it is. Ray has no switch for this, so the process is not started.
+    """
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if address == "local":
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = (
-            "0"  # Ray's switch, on any system, for loopback alone
-        )
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Ray's switch, on any system, for loopback alone
     ray = extra("ray", "cluster")
-    local = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
-    ours = not ray.is_initialized()
-    try:
-        if ours:
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **local)
-    except (ConnectionError, ValueError, RuntimeError) as error:
-        raise ZooError(f"Cannot reach Ray at {address} ({error}). Start it, or use `--ray local`.") from error
+    with patch("ray._private.node.Node.start_api_server"):
+        yield ray
+
+
+@contextmanager
+def connected(address: str, **resources: int) -> Iterator[Any]:
+    """Ray at an address, or started here, for the length of a block. A program's own connection is left as it is."""
+    local = address == "local"
+    with private_ray() if local else nullcontext(extra("ray", "cluster")) as ray:
+        ours = not ray.is_initialized()
+        own = {"include_dashboard": False, "_node_ip_address": "127.0.0.1", **resources} if local else {}
+        try:
+            if ours:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise ZooError(
+                f"Cannot reach Ray at {address} ({error}). Start it, or use `--ray local`."
+            ) from error
     try:
         yield ray
     finally:

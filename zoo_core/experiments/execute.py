@@ -139,6 +139,10 @@ def _score_notes(metrics: Metrics, tested: int, data: Dataset) -> list[str]:
         )
     if metrics.seen is None:
         notes.append("No test row is of a seen class, so S, H and AUSUC cannot be measured.")
+    if metrics.harmonic == 0:
+        notes.append(
+            f"Warning: H is 0, since no {'unseen' if metrics.seen else 'seen'} class's row is classified correctly."
+        )
     chance = 100 / len(data.unseen)
     if metrics.zsl is not None and len(data.unseen) > 1 and metrics.zsl < min(1.5 * chance, chance + 10):
         notes.append(

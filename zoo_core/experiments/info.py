@@ -3,7 +3,7 @@
 import inspect
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from zoo_core.data.download import address
 from zoo_core.data.store import Store
@@ -41,16 +41,16 @@ def info(name: str | Path, *, dataset: str | None = None, **changes: Any) -> dic
 def _method(request: Request, dataset: str | None, registry: Registry) -> dict[str, Any]:
     document = Document.find(request.method, registry)
     preset = (request.preset or "").lower()
-    if dataset is None and document.needs_dataset(preset):
-        dataset = next(iter(document.datasets(preset)))
+    if dataset is None and document.settings_by_dataset(preset):
+        dataset = next(iter(document.settings_by_dataset(preset)))
     resolved = resolve(request, dataset, registry)
     recipe = resolved.recipe
     settings = leaves({section: getattr(recipe, section) for section in SECTIONS})
     return {
         "kind": "method",
         **recipe.model_dump(include={"name", "summary", "source", "preset"}),
-        "dataset": dataset if document.needs_dataset(recipe.preset) else None,
-        "presets": {name: list(document.datasets(name)) for name in document.presets},
+        "dataset": dataset if document.settings_by_dataset(recipe.preset) else None,
+        "presets": {name: list(document.settings_by_dataset(name)) for name in document.presets},
         "parts": [
             {
                 "slot": slot,
@@ -89,10 +89,16 @@ def _part(role: str, name: str, registry: Registry) -> dict[str, Any]:
             "default": "required"
             if field.is_required()
             else str(field.get_default(call_default_factory=True)),
-            "about": field.description or "",
+            "about": "; ".join(filter(None, [field.description, _allowed(field.annotation)])),
         }
         for key, field in part.Options.model_fields.items()
     ]
+    defaults = None if any(each["default"] == "required" for each in options) else part.Options()
+    wiring = (
+        {"needs": part.needs(defaults), "offers": part.offers(defaults)}
+        if defaults
+        else {"needs": [], "offers": []}
+    )
     plugin, summary = registry.owners[role, name].name, registry.parts[role][name].summary
     return {
         "role": role,
@@ -100,7 +106,12 @@ def _part(role: str, name: str, registry: Registry) -> dict[str, Any]:
         "summary": summary,
         "about": inspect.getdoc(part),
         "options": options,
+        **wiring,
     }
+
+
+def _allowed(annotation: Any) -> str:
+    return " or ".join(get_args(annotation)) if get_origin(annotation) is Literal else ""
 
 
 def _dataset(entry: DatasetEntry) -> dict[str, Any]:

@@ -101,6 +101,11 @@ class Loss(Part):
     def forward(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
+    @classmethod
+    def passes_no_gradient_to(cls, options: Any) -> list[str]:
+        """Those of the slots that it needs which it only reads."""
+        return []
+
     def factor(self) -> Tensor | float:
         """Multiplies the recipe's weight, for a loss that adapts its own."""
         return 1.0

@@ -1,11 +1,13 @@
 """Checks a recipe whole, before any data loads."""
 
+from collections.abc import Collection
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from zoo_core.interfaces.errors import ZooError, suggest
-from zoo_core.interfaces.stage import StepOptions, Weight
+from zoo_core.interfaces.roles import Loss
+from zoo_core.interfaces.stage import Step, StepOptions, Weight
 from zoo_core.recipes.document import SECTIONS, Table
 from zoo_core.recipes.recipe import SLOT_ROLES, Recipe, part_and_options, role_of, weight_of
 from zoo_core.registry.plugins import Registry
@@ -83,12 +85,15 @@ class Wiring:
         self.needs: dict[str, list[str]] = {}
         self.offers: set[str] = {recipe.input, "unseen vectors"}
         self.stages: dict[str, Any] = {}
+        self._only_read: dict[str, list[str]] = {}
         self.names: dict[str, str] = {}
         for slot, role, table in recipe.slots():
             part, options = part_and_options(registry, role, table)
             self.needs[slot] = part.needs(options) + (["features"] if slot == "feature_scaler" else [])
             self.offers |= {slot, *(f"{slot}.{offer}" for offer in part.offers(options))}
             self.names[slot] = f"{slot} ('{table['use']}')"
+            if issubclass(part, Loss):
+                self._only_read[slot] = part.passes_no_gradient_to(options)
             if role == "stage":
                 self.stages[slot] = options
 
@@ -165,25 +170,31 @@ class Wiring:
             ]
         return found
 
+    def reached(self, step: Step) -> set[str]:
+        """Those of the parts that a step updates which its losses' gradients reach."""
+        return {slot for loss in step.losses for slot in self._slots(loss, self._only_read[loss])} & set(
+            step.update
+        )
+
     def untrained(self) -> dict[str, str]:
         """The slots that something reads and no loss reaches, each with one of its readers."""
         trained: set[str] = set()
         for name, options in self.stages.items():
-            trained |= self._slots(name)
-            for step in options.steps.values() if isinstance(options, StepOptions) else ():
-                trained |= {slot for loss in step.losses for slot in self._slots(loss) if slot in step.update}
+            steps = options.steps.values() if isinstance(options, StepOptions) else ()
+            trained = trained.union(self._slots(name), *map(self.reached, steps))
         readers = ["classifier", *self.recipe.losses]
         read = {slot: reader for reader in reversed(readers) for slot in self._slots(reader)}
-        read["embedder"] = "classifier"
         return {slot: self.names[reader] for slot, reader in read.items() if slot not in trained}
 
-    def _slots(self, slot: str) -> set[str]:
+    def _slots(self, slot: str, but: Collection[str] = ()) -> set[str]:
         """The parts that a slot needs, and those that they need in turn."""
         found, waiting = set[str](), [slot]
         while waiting:
             new = (
-                {need.partition(".")[0] for need in self.needs[waiting.pop()]} & set(self.recipe.parts)
-            ) - found
+                ({need.partition(".")[0] for need in self.needs[waiting.pop()]} & set(self.recipe.parts))
+                - found
+                - set(but)
+            )
             found |= new
             waiting += new
         return found

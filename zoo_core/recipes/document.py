@@ -13,7 +13,7 @@ from zoo_core.registry.plugins import Registry
 Table = dict[str, Any]
 SECTIONS = ("parts", "losses", "stages")
 INPUTS = ("features", "images")
-SETTINGS = (*SECTIONS, "input", "semantics", "adapted", "folds")
+SETTINGS = (*SECTIONS, "input", "semantics", "adapted", "folds", "passes_on")
 LAYER_KEYS = {*SETTINGS, "source", "sources", "published", "note"}
 
 
@@ -98,16 +98,16 @@ class Document:
                 )
         return {name: tables[name] for name in names}
 
-    def needs_dataset(self, preset: str) -> bool:
-        """Whether the preset's settings differ from one data set to the next."""
-        return any(section in table for table in self.datasets(preset).values() for section in SECTIONS)
+    def settings_by_dataset(self, preset: str) -> dict[str, Table]:
+        """Those of them that have settings, and not published scores alone."""
+        return {name: table for name, table in self.datasets(preset).items() if set(table) & set(SECTIONS)}
 
     def paper_flag(self, dataset: str) -> str | None:
         """How to ask for the published settings on this data set, if there are any."""
         if "paper" not in self.presets:
             return None
-        nearest = _nearest(self.datasets("paper"), dataset)
-        own = not self.needs_dataset("paper") or nearest.lower() == dataset.lower()
+        nearest = _nearest(self.settings_by_dataset("paper"), dataset)
+        own = not self.settings_by_dataset("paper") or nearest.lower() == dataset.lower()
         return "--preset paper" if own else f"--preset paper:{nearest}"
 
     def draft(self, preset: str | None, dataset: str | None, input: str | None) -> Draft:
@@ -135,11 +135,9 @@ class Document:
         name = name.lower()
         if name not in self.presets:
             raise ZooError(f"{self.label} has no preset '{name}'. {suggest(name, self.presets)}")
-        tables = self.datasets(name)
-        if self.needs_dataset(name):  # a table of published scores alone is no set of settings
-            tables = {key: table for key, table in tables.items() if set(table) & set(SECTIONS)}
+        tables = self.settings_by_dataset(name) or self.datasets(name)
         match = next((key for key in tables if key.lower() == (borrowed or dataset or "").lower()), None)
-        if match is None and (borrowed or self.needs_dataset(name)):
+        if match is None and (borrowed or self.settings_by_dataset(name)):
             example = _nearest(tables, borrowed or dataset or "")
             raise ZooError(
                 f"The {name} preset of {self.label} has settings for {', '.join(tables) or 'no single set'}"

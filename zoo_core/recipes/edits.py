@@ -49,7 +49,7 @@ def use(draft: Draft, slot: str, name: str, registry: Registry) -> None:
                 f"{suggest(name, registry.parts['loss'])}"
             )
     old = table[section].get(slot, {})
-    if old.get("use") == name:
+    if old.get("use", "steps" if section == "stages" else None) == name:
         return
     table[section][slot] = {"use": name}
     draft.sources[f"{section}.{slot}.use"] = YOU
@@ -65,7 +65,7 @@ def use(draft: Draft, slot: str, name: str, registry: Registry) -> None:
 def set_value(draft: Draft, key: str, value: Any) -> None:
     """Set a dotted key. A slot's name is enough: `generator.hidden` is `parts.generator.hidden`."""
     table = draft.table
-    if key == "folds":
+    if key in ("folds", "passes_on"):
         table[key] = value
         return
     path = key.split(".")

@@ -43,6 +43,7 @@ class Recipe(Settings):
     semantics: str | None = None
     adapted: str | None = None
     folds: int = Field(default=1, ge=1, le=20)  # validation passes, each holding out other classes
+    passes_on: list[str] = Field(default=["embedding"], min_length=1)  # the outputs that `--features` joins
     parts: dict[str, Table] = {}  # noqa: RUF012 (pydantic copies defaults)
     losses: dict[str, Table] = {}  # noqa: RUF012
     stages: dict[str, Table] = {}  # noqa: RUF012
@@ -60,7 +61,10 @@ class Recipe(Settings):
 
     def digest(self) -> str:
         """Equal for recipes that train alike, whatever their words."""
-        links = [link.model_dump(mode="json", include={"input", "folds", *SECTIONS}) for link in self.chain()]
+        links = [
+            link.model_dump(mode="json", include={"input", "folds", "passes_on", *SECTIONS})
+            for link in self.chain()
+        ]
         return hashlib.sha256(json.dumps(links).encode()).hexdigest()[:12]
 
     def to_toml(self) -> str:

@@ -73,7 +73,7 @@ def _upstream(
     if front == document and not request.features:
         raise ZooError(f"{document.label} names itself under `features`. Name another recipe there.")
     preset = request.preset if front.presets else None
-    if preset and not front.needs_dataset(preset.partition(":")[0]):
+    if preset and not front.settings_by_dataset(preset.partition(":")[0]):
         preset = preset.partition(":")[0]
     return _resolve(front, Request(front.label, preset, use, set, input=request.input), dataset, registry)
 

@@ -55,6 +55,9 @@ def _part(about: Record) -> str:
     for part in about["roles"]:
         title = f"{about['name']} ({part['role']}, from {part['plugin']}): {part['summary']}"
         sections += [(title, part["about"] or " "), ("Options", _records(part["options"]))]
+        sections += [
+            ("With those defaults, it", table([key, part[key]] for key in ("needs", "offers") if part[key]))
+        ]
     return _sections(*sections)
 
 

@@ -6,38 +6,44 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import torch
 
 from zoo_core.data.shapes import make_shapes, shape_photos
 from zoo_core.data.splits import Sample, Task, final_split
+from zoo_core.interfaces.batch import Batch, Rows
 from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.hardware import Hardware
+from zoo_core.interfaces.part import Parts
 from zoo_core.interfaces.photos import Photos
+from zoo_core.interfaces.progress import Progress
 from zoo_core.recipes.document import Document, leaves
 from zoo_core.recipes.recipe import SLOT_ROLES, Recipe
 from zoo_core.recipes.resolve import Request, resolve
 from zoo_core.registry.plugins import Registry
+from zoo_core.training.runner import Runner, Workshop
 
 WIDTHS = {"hidden", "width", "projection", "components", "queue", "channels", "synthetic_per_class"}
 WIDTHS |= {"real_per_class", "class_encoder", "class_decoder", "feature_decoder"}
 COUNTS = ("epochs", "per_epoch", "least_steps", "zsl_epochs", "steps", "times")
 
 
-def small_settings(recipe: Recipe) -> dict[str, Any]:
-    """Settings under which a recipe trains in a blink, and downloads nothing."""
+def small_settings(recipe: Recipe, count: int = 2) -> dict[str, Any]:
+    """Settings under which a recipe, and any in front of it, trains in a blink and downloads nothing."""
     settings: dict[str, Any] = {}
     for key, value in leaves({slot: table for slot, _, table in recipe.slots()}):
         last = key.rpartition(".")[2]
         if isinstance(value, int) and last in (*WIDTHS, *COUNTS):
-            settings[key] = min(value, 16 if last in WIDTHS else 2)
+            settings[key] = min(value, 16 if last in WIDTHS else count)
         elif key.endswith("batches.size"):
-            settings |= {key: 12, key.replace(".size", ".per_epoch"): 2}
+            settings |= {key: 12, key.replace(".size", ".per_epoch"): count}
     if recipe.parts["embedder"]["use"] == "backbone":
         settings |= {"embedder.model": "test_resnet", "embedder.weights": "random", "embedder.size": 64}
-    return settings
+    front = small_settings(recipe.features, count) if recipe.features else {}
+    return settings | {f"features.{key}": value for key, value in front.items()}
 
 
-def shrunk(request: Request, registry: Registry) -> Recipe:
-    small = small_settings(resolve(request, None, registry).recipe)
+def shrunk(request: Request, registry: Registry, count: int = 2) -> Recipe:
+    small = small_settings(resolve(request, None, registry).recipe, count)
     return resolve(replace(request, set=small | dict(request.set)), None, registry).recipe
 
 
@@ -53,7 +59,7 @@ def tiny_task(input: str) -> Task:
     if input == "images":
         paths = shape_photos(data.trainval)
         return replace(task, train=Sample(Photos.at(paths), task.train.labels))
-    return replace(task, class_vectors=np.array(task.class_vectors))
+    return task
 
 
 def hosts(
@@ -84,6 +90,8 @@ def hosts(
             }
         elif role == "loss":
             slots = {slot: use for slot, use in slots.items() if use == name} or {"on_trial": ""}
+        elif role == "stage":  # its own recipe is the only one that is sure to suit it
+            slots = {slot: use for slot, use in slots.items() if use == name}
         else:
             slots = {slot: "" for slot, kind in SLOT_ROLES.items() if kind == role} | slots
         tried += [(use != name, request, slot) for slot, use in slots.items()]
@@ -100,4 +108,18 @@ def hosts(
             )
         except ZooError as error:
             failure = failure or error
-    raise ZooError(f"No recipe can hold the {role} '{name}'. Ship one that does. {failure or ''}".strip())
+    raise ZooError(f"No recipe can hold the {role} '{name}'. Ship one that has it. {failure or ''}".strip())
+
+
+def bench(method: str | Path, set: Mapping[str, Any] | None = None, **changes: Any) -> tuple[Parts, Batch]:
+    """A recipe's parts, small and untrained, and a batch of `shapes` for them: for testing a formula.
+
+    The arguments are `zoo_core.run`'s.
+    """
+    registry = Registry()
+    recipe = shrunk(Request(method, set=set or {}, **changes), registry)
+    shop = Workshop(registry, Hardware.choose("cpu", "float32"), 0, Progress())
+    runner = Runner(recipe, tiny_task(recipe.chain()[0].input), shop, "final")
+    data, parts = runner.data, runner.model.parts
+    inputs = data.inputs.index_select(0, torch.arange(len(data)))
+    return parts, Batch(Rows(inputs, data.labels, inputs), data.class_vectors, parts)

@@ -40,7 +40,10 @@ class Model(nn.Module):
         self.register_buffer("class_vectors", torch.zeros(given.classes, given.attributes))
         self.upstream = recipe.features and Model(recipe.features, given, registry, seed, losses=False)
         self.sizes = (
-            replace(given, features=self.upstream.parts.embedder.widths["embedding"])
+            replace(
+                given,
+                features=sum(self.upstream.parts.embedder.widths[name] for name in self.upstream.passed_on()),
+            )
             if self.upstream
             else given
         )
@@ -94,10 +97,15 @@ class Model(nn.Module):
             )
         return scaled
 
+    def passed_on(self) -> list[str]:
+        """The outputs that a recipe behind this one takes. A swapped embedder may lack the ones that were named."""
+        return [name for name in self.recipe.passes_on if name in self.parts.embedder.widths] or ["embedding"]
+
     def _arriving(self, inputs: Inputs, progress: Progress) -> Tensor | Photos:
         """This model's own inputs: the upstream model's embeddings, or what was given."""
         if self.upstream:
-            return torch.cat([outputs["embedding"] for outputs in self.upstream.embed(inputs, progress)])
+            chunks, names = self.upstream.embed(inputs, progress), self.upstream.passed_on()
+            return torch.cat([torch.cat([outputs[name] for name in names], 1) for outputs in chunks])
         return inputs if isinstance(inputs, Photos) else torch.asarray(inputs, device=self.device)
 
     @torch.no_grad()

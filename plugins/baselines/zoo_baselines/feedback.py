@@ -53,7 +53,7 @@ def descriptor_error(residuals: Tensor) -> Tensor:
 
 
 class DescriptorError(Loss):
-    """R, between the decoded vector and the row's class vector at unit length."""
+    """R = mean of sum |r|^3 / |r|_2, where r is the decoded vector less the row's class vector at unit length."""
 
     class Options(Settings):
         on: Source = "real"

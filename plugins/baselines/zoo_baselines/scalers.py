@@ -75,14 +75,16 @@ class Centred(Scaler):
 
 
 class Principal(Scaler):
-    """A signed power, unit length, the leading principal components, and a fixed length again.
+    """A square root, unit length, the leading principal components, and a fixed length again.
 
     The first layers of a model then cost a fraction of what they do on 2,048 or 4,096 raw features.
     """
 
     class Options(Settings):
         components: PositiveInt = 384
-        power: PositiveFloat = 0.5
+        power: PositiveFloat = Field(
+            default=0.5, description="for features that are never negative, as a ReLU's"
+        )
         whiten: float = Field(
             default=0.25, ge=0, le=0.5, description="divide by (variance + its mean) to this power"
         )
@@ -90,10 +92,12 @@ class Principal(Scaler):
 
     mean: Tensor
     axes: Tensor
+    power: Tensor
 
     def __init__(self, options: Any, parts: Parts, width: int) -> None:
         super().__init__(options, parts, self._width(options, parts, width))
         self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("power", torch.ones(()))
         self.register_buffer("axes", torch.zeros(width, self.width))
 
     @staticmethod
@@ -101,15 +105,15 @@ class Principal(Scaler):
         return min(options.components, width)
 
     def fit(self, rows: Tensor, labels: Tensor) -> None:
-        rows = tamed(rows[at_most(len(rows))], self.options.power)
+        self.power.fill_(self.options.power if rows.min() >= 0 else 1)
+        rows = tamed(rows[at_most(len(rows))], self.power.item())
         self.mean = rows.mean(0)
         variance, axes = principal_axes(rows.sub_(self.mean), self.width)
         self.axes.zero_()[:, : len(variance)] = axes / (variance + variance.mean()) ** self.options.whiten
 
     def forward(self, rows: Tensor) -> Tensor:
         return (
-            F.normalize((tamed(rows, self.options.power) - self.mean) @ self.axes, dim=1)
-            * self.options.length
+            F.normalize((tamed(rows, self.power.item()) - self.mean) @ self.axes, dim=1) * self.options.length
         )
 
 

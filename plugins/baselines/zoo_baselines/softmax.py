@@ -49,6 +49,7 @@ def full_batches(rows: int, size: int, steps: int, device: torch.device) -> Iter
 class SoftmaxSettings(Settings):
     epochs: PositiveInt = 25
     least_steps: NonNegativeInt = Field(default=0, description="trains for longer on small data")
+    most_steps: PositiveInt | None = Field(default=None, description="stops early on large data")
     rate: PositiveFloat = 1e-3
 
 
@@ -58,6 +59,7 @@ def train_softmax(target: nn.Linear, embeddings: Tensor, labels: Tensor, options
     optimiser = Descent(layer.parameters(), Optimiser(rate=options.rate, betas=(0.5, 0.999)))
     size = options.batch or options.synthetic_per_class
     steps = max(epochs * ceil(len(labels) / size), options.least_steps)
+    steps = min(steps, options.most_steps or steps)
     for index in full_batches(len(labels), size, steps, labels.device):
         optimiser.minimise(F.cross_entropy(layer(embeddings.index_select(0, index)), labels[index]))
     target.load_state_dict(layer.state_dict())
@@ -71,6 +73,9 @@ class Softmax(FinalClassifier):
     class Options(SoftmaxSettings):
         synthetic_per_class: PositiveInt = 100
         batch: PositiveInt | None = Field(default=None, description="default: synthetic_per_class")
+        most_synthetic: PositiveInt | None = Field(
+            default=None, description="in all; shared out among the classes"
+        )
         zsl_epochs: NonNegativeInt = Field(
             default=100, description="0: ZSL uses the main layer's unseen scores"
         )
@@ -86,7 +91,9 @@ class Softmax(FinalClassifier):
         return ["generator", "embedder"]
 
     def _rows(self, data: TrainingData) -> tuple[Tensor, Tensor]:
-        return real_and_synthetic(self.parts, data, self.options.synthetic_per_class)
+        wanted, unseen = self.options.synthetic_per_class, len(data.class_vectors) - data.seen
+        allowed = ceil(self.options.most_synthetic / unseen) if self.options.most_synthetic else wanted
+        return real_and_synthetic(self.parts, data, min(wanted, allowed))
 
     def fit(self, data: TrainingData) -> None:
         embeddings, labels = self._rows(data)

@@ -16,6 +16,10 @@ class _CriticLoss(Loss):
     def needs(cls, options: Any) -> list[str]:
         return ["critic", "generator"]
 
+    @classmethod
+    def passes_no_gradient_to(cls, options: Any) -> list[str]:
+        return ["generator"]
+
     def _terms(self, batch: Batch) -> tuple[Tensor, Tensor]:
         def compute() -> tuple[Tensor, Tensor]:
             real, fake = batch.features("real"), batch.features("synthetic")

@@ -13,8 +13,8 @@ from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Comparator, Loss
 
 
-def layer(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, outputs), nn.LeakyReLU(0.01))
+def layer(inputs: int, outputs: int, slope: float = 0.01) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.LeakyReLU(slope))
 
 
 def masked(vectors: Tensor, chance: float, share: float) -> Tensor:
@@ -30,6 +30,9 @@ class AttributeCosine(Comparator):
 
     class Options(Settings):
         hidden: PositiveInt = 1024
+        slope: float = Field(
+            default=0.01, ge=0, le=1, description="of its leaky ReLUs; nearer 1 is nearer linear"
+        )
         mask_chance: float = Field(default=0.2, ge=0, le=1, description="that a row's class vector is masked")
         mask_share: float = Field(default=0.02, gt=0, le=1, description="of its entries")
 
@@ -37,7 +40,8 @@ class AttributeCosine(Comparator):
         super().__init__(options, parts)
         width = parts.embedder.widths["embedding"]
         self.encode = nn.Sequential(
-            layer(parts.sizes.attributes, options.hidden), layer(options.hidden, width)
+            layer(parts.sizes.attributes, options.hidden, options.slope),
+            layer(options.hidden, width, options.slope),
         )
 
     def forward(self, embeddings: Tensor, class_vectors: Tensor) -> Tensor:

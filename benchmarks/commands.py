@@ -1,0 +1,175 @@
+"""Whole commands, each beside what it is judged against, on made-up data. Name some, or all run."""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from common import ZOO, made_up, measure, stored
+
+Figures = dict[str, float]
+
+
+def startup(folder: Path) -> Figures:
+    return {"list_s": measure([ZOO, "list"], 5)[0], "help_s": measure([ZOO, "--help"], 5)[0]}
+
+
+def memory(folder: Path) -> Figures:
+    """CE-GZSL's SUN paper preset at SUN's size, with validation. Two iterations an epoch reach the peak."""
+    data = stored(made_up(10320, 645, 72, 2048, 102, tested=4020), folder / "data")
+    short = [
+        "--set",
+        "joint.batches.per_epoch=2",
+        "--set",
+        "classifier.epochs=1",
+        "--set",
+        "classifier.zsl_epochs=1",
+    ]
+    command = [
+        ZOO,
+        "run",
+        "cegzsl",
+        "--dataset",
+        data,
+        "--preset",
+        "paper:SUN",
+        "--epochs",
+        1,
+        *short,
+        "--out",
+        folder / "run",
+    ]
+    return {"peak_gb": measure(command)[1]}
+
+
+def first_prediction(folder: Path) -> Figures:
+    data = made_up(2000, 40, 10, 2048, 85)
+    np.save(folder / "one.npy", data.features[:1])
+    measure(
+        [
+            ZOO,
+            "run",
+            "blend",
+            "--dataset",
+            stored(data, folder / "data"),
+            "--select",
+            "last",
+            "--out",
+            folder / "run",
+        ]
+    )
+    floor = measure([sys.executable, "-c", "import torch"], 3)[0]
+    seconds = measure([ZOO, "predict", folder / "run", folder / "one.npy"], 3)[0]
+    return {"import_torch_s": floor, "predict_s": seconds, "ratio": seconds / floor}
+
+
+def many_predictions(folder: Path) -> Figures:
+    """Rows of 2,048 features against 20,000 classes."""
+    data = stored(made_up(2000, 200, 19_800, 2048, 85), folder / "data")
+    measure([ZOO, "run", "eszsl", "--dataset", data, "--select", "last", "--out", folder / "run"])
+    found = {}
+    for rows in (20_000, 200_000):
+        np.save(folder / "rows.npy", np.random.default_rng(0).random((rows, 2048), dtype=np.float32))
+        found[f"{rows}_rows_s"], found[f"{rows}_rows_gb"] = measure(
+            [ZOO, "predict", folder / "run", folder / "rows.npy", "--json"]
+        )
+    return found
+
+
+def imagenet(folder: Path) -> Figures:
+    """One epoch of CE-GZSL's fast preset on 200,000 rows, 1,000 seen and 20,000 unseen classes."""
+    data = stored(made_up(200_000, 1000, 20_000, 2048, 500, tested=10_000), folder / "data")
+    seconds, peak = measure([ZOO, "run", "cegzsl", "--dataset", data, "--epochs", 1, "--out", folder / "run"])
+    return {"seconds": seconds, "peak_gb": peak}
+
+
+def sweep(folder: Path) -> Figures:
+    """`eszsl` at APY's size; then, for the skipping and the report, on a small set."""
+    data = stored(made_up(5932, 20, 12, 2048, 64), folder / "data")
+    alone = measure([ZOO, "run", "eszsl", "--dataset", data, "--out", folder / "alone"])[0]
+    each = (
+        measure(
+            [
+                ZOO,
+                "sweep",
+                "--method",
+                "eszsl",
+                "--dataset",
+                data,
+                "--seeds",
+                "0-19",
+                "--out",
+                folder / "twenty",
+            ]
+        )[0]
+        / 20
+    )
+    small = stored(made_up(200, 10, 3, 32, 8, tested=100), folder / "small")
+    hundred = [
+        ZOO,
+        "sweep",
+        "--method",
+        "eszsl",
+        "--dataset",
+        small,
+        "--seeds",
+        "0-99",
+        "--out",
+        folder / "hundred",
+    ]
+    measure(hundred)
+    skipping = measure(hundred, 3)[0]
+    result = json.loads((folder / "alone" / "result.json").read_text())
+    for number in range(1000):
+        (folder / "many" / str(number)).mkdir(parents=True)
+        changed = {"seed": number % 10, "recipe_hash": f"{number // 10:06}"}
+        (folder / "many" / str(number) / "result.json").write_text(json.dumps(result | changed, indent=2))
+    report = measure([ZOO, "report", folder / "many"], 3)[0]
+    return {
+        "alone_s": alone,
+        "in_sweep_s": each,
+        "ratio": each / alone,
+        "skip_100_s": skipping,
+        "report_1000_s": report,
+    }
+
+
+def ray(folder: Path) -> Figures:
+    """Eight `tik` runs on `shapes`, on a local Ray of one core and of two, with its start and its stop."""
+    code = "import sys, zoo_core; from zoo_core.experiments.cluster import connected\n"
+    code += "with connected('local', num_cpus=int(sys.argv[1])):\n"
+    code += "    zoo_core.sweep('tik', 'shapes', sys.argv[2], seeds=range(8), ray='local')"
+    one, two = (
+        measure([sys.executable, "-c", code, workers, folder / str(workers)])[0] for workers in (1, 2)
+    )
+    return {"one_worker_s": one, "two_workers_s": two, "ratio": one / two}
+
+
+CASES: dict[str, Callable[[Path], Figures]] = {
+    case.__name__: case
+    for case in (startup, memory, first_prediction, many_predictions, imagenet, sweep, ray)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="|".join(CASES))
+    for name in parser.parse_args().cases or CASES:
+        folder = Path(tempfile.mkdtemp())
+        try:
+            print(
+                json.dumps(
+                    {"case": name} | {key: round(value, 2) for key, value in CASES[name](folder).items()}
+                ),
+                flush=True,
+            )
+        finally:
+            shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

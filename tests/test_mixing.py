@@ -1,0 +1,157 @@
+"""Parts swap freely or are refused by name, and `--features` neither leaks nor goes stale."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import zoo_core
+from helpers import (
+    REGISTRY,
+    log_of,
+    quick_run,
+    refused,
+    same_weights,
+    toy_arrays,
+    weights_of,
+    write_xlsa,
+    zoo,
+)
+from zoo_core import ZooError
+from zoo_core.data.load import load_dataset
+from zoo_core.data.splits import validation_split
+from zoo_core.interfaces.hardware import Hardware
+from zoo_core.interfaces.progress import Progress
+from zoo_core.recipes.resolve import Request, resolve
+from zoo_core.testing import check_part
+from zoo_core.testing.host import shrunk, tiny_task
+from zoo_core.training.runner import Runner, Workshop
+
+PARTS = [(role, name) for role, entries in REGISTRY.parts.items() for name in entries]
+
+
+@pytest.mark.parametrize(("role", "name"), PARTS)
+def test_every_bundled_part_keeps_its_contract(role, name, shared_cache):
+    check_part(role, name)
+
+
+@pytest.mark.parametrize(
+    ("method", "input"), [*((method, "features") for method in REGISTRY.recipes), ("tik", "images")]
+)
+def test_every_part_in_every_slot_of_its_role_trains_or_is_refused_by_name(method, input, shared_cache):
+    recipe, task = resolve(Request(method, input=input), None, REGISTRY).recipe, tiny_task(input)
+    slots = [(slot, role) for slot, role, _ in recipe.slots()] + [("batches", "batches")] * bool(
+        recipe.stages
+    )
+    shop, trained = Workshop(REGISTRY, Hardware.choose("cpu", "float32"), 0, Progress()), 0
+    for slot, role in slots:
+        for name in REGISTRY.parts[role]:
+            try:
+                runner = Runner(
+                    shrunk(Request(method, use={slot: name}, input=input), REGISTRY, 1), task, shop, "final"
+                )
+            except ZooError as error:
+                assert "cannot run" in str(error), (slot, name)
+                assert f"'{name}'" in str(error) or "no loss trains" in str(error), (slot, name)
+                continue
+            list(runner.train())
+            if role != "loss":
+                runner.model.fit_classifier(runner.data)
+                assert next(runner.model.scores(task.train.inputs[:2], Progress()))[0].shape == (2, 48)
+            trained += 1
+    assert trained >= len(slots)
+
+
+@pytest.mark.parametrize(
+    ("method", "slot", "part"),
+    [
+        ("cegzsl", "comparator", "attribute_cosine"),
+        ("cegzsl", "masked", "masked_attributes"),
+        ("tik", "contrast", "instance_contrast"),
+        ("cegzsl", "classifier", "nearest"),
+    ],
+)
+def test_the_documented_mixes_train_and_change_the_model(toy, method, slot, part):
+    mixed = quick_run(toy, method, use={slot: part})
+    assert not same_weights(weights_of(mixed), weights_of(quick_run(toy, method)))
+    assert zoo_core.evaluate(mixed.run).harmonic == mixed.harmonic
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("tik --use classifier=softmax", ["classifier ('softmax') needs a generator", "--use generator="]),
+        (
+            "cegzsl --use embedder=identity",
+            ["instance_real", "projection", "embedder ('identity')", "contrastive"],
+        ),
+        ("cegzsl --use more=moco", ["more ('moco')", "second view", "feature_views"]),
+        ("cegzsl --input images", ["cegzsl takes features", "--features"]),
+    ],
+)
+def test_a_mix_that_cannot_work_says_what_is_missing(arguments, words):
+    message = refused("run", *arguments.split(), "--dataset", "SUN")
+    assert [each for each in words if each not in message] == []
+
+
+def cached(result):
+    return [line["pass"] for line in log_of(result) if "cached" in line]
+
+
+@pytest.mark.parametrize(
+    ("method", "front"), [("cegzsl", "tik"), ("tik", "cegzsl"), ("eszsl", "blend"), ("blend", "cadavae")]
+)
+def test_any_recipe_feeds_any_other_and_the_chain_is_saved(toy, method, front):
+    result = quick_run(toy, method, features=front)
+    assert result.features == front
+    assert zoo_core.evaluate(result.run).harmonic == result.harmonic
+    assert same_weights(
+        weights_of(zoo_core.run(Path(result.run, "recipe.toml"), toy, device="cpu")), weights_of(result)
+    )
+
+
+def test_photos_feed_a_recipe_for_features(photo_set):
+    result = quick_run(photo_set, features="tik", input="images")
+    assert result.input == "images"
+    assert len(zoo_core.load(result.run).predict(photo_set / "images")) == len(load_dataset(photo_set).labels)
+
+
+def test_the_second_run_skips_the_upstream_and_ends_alike(toy):
+    first, second = (quick_run(toy, features="tik") for _ in range(2))
+    assert (len(cached(first)), len(cached(second))) == (0, 2)
+    assert same_weights(weights_of(first), weights_of(second))
+    assert len(cached(quick_run(toy, "eszsl", features="tik"))) == 2
+    for entry in Path("cache/features").glob("*.safetensors"):
+        entry.write_bytes(entry.read_bytes()[:50])
+    assert same_weights(weights_of(quick_run(toy, features="tik")), weights_of(first))
+
+
+def test_a_change_of_seed_recipe_data_or_split_misses_the_cache(toy):
+    quick_run(toy, "eszsl", features="tik")
+    arrays = toy_arrays()
+    changed = {
+        "features": arrays | {"features": arrays["features"] + 1e-3},
+        "vectors": arrays | {"att": arrays["att"] ** 2},
+        "split": arrays | {"trainval_loc": arrays["trainval_loc"][1:]},
+    }
+    for name, content in changed.items():
+        assert not cached(quick_run(write_xlsa(name, content), "eszsl", features="tik")), name
+    assert not cached(quick_run(toy, "eszsl", features="tik", seed=1))
+    assert not cached(quick_run(toy, "eszsl", features="tik", set={"features.instance.weight": 3}))
+
+
+def test_validation_features_are_not_trained_on_what_it_holds_out(toy):
+    arrays = toy_arrays()
+    arrays["features"][:, validation_split(load_dataset(toy), 0).held_out] = np.pi
+    quick_run(toy, "eszsl", features="tik")
+    assert cached(quick_run(write_xlsa("other", arrays), "eszsl", features="tik")) == [
+        "validation, tik features"
+    ]
+
+
+def test_info_prints_a_recipe_that_runs(toy):
+    Path("mine.toml").write_text(zoo("info", "eszsl", "--recipe", "--use", "class_scaler=unit"))
+    assert (
+        zoo_core.run("mine.toml", toy).harmonic
+        == zoo_core.run("eszsl", toy, use={"class_scaler": "unit"}).harmonic
+    )

@@ -1,0 +1,226 @@
+"""Sweeps, ablations, tuning and reports."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from html import escape
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.stats
+from click.testing import CliRunner
+
+import zoo_core
+from helpers import flags, quick_run, refused, same_weights, shrunk, toy_arrays, weights_of, write_xlsa, zoo
+from zoo_core.cli import main
+from zoo_core.experiments import batch
+from zoo_core.interfaces.files import sha256
+from zoo_core.registry.catalogue import DataFile, catalogue
+
+NASTY = "=1+1 <b>&_%$#{x}|\\ ~^[é]鳥"
+
+
+def rows_of(*folders, **more):
+    return json.loads(zoo_core.report(folders, "json", **more))
+
+
+def stamps(folder):
+    return {path: path.stat().st_mtime_ns for path in Path(folder).glob("*/result.json")}
+
+
+def test_a_sweep_covers_its_grid_and_a_seed_trains_as_it_does_alone(toy, finished):
+    grid = ["--grid", "gradient_penalty.weight=10,1", "--grid", "class_scaler=span,unit"]
+    small = {key: value for key, value in shrunk().items() if key != "class_scaler.components"}
+    rows = json.loads(
+        zoo(
+            "sweep",
+            "--method",
+            "cegzsl",
+            "--dataset",
+            toy,
+            "--seeds",
+            "0-1",
+            *grid,
+            *flags(small),
+            "--out",
+            "s",
+            "--json",
+            "--device",
+            "cpu",
+        )
+    )
+    assert [row["seeds"] for row in rows] == [2] * 4
+    first = json.loads(Path("s/sweep.json").read_text())["entries"][0]
+    assert same_weights(weights_of(zoo_core.evaluate(Path("s", first["run"]))), weights_of(finished))
+
+
+def test_repeating_a_sweep_runs_only_what_is_new_or_changed():
+    write_xlsa("data", toy_arrays())
+    zoo_core.sweep("eszsl", "data", "s", seeds=[0, 1])
+    before = stamps("s")
+    code = "import sys, zoo_core; zoo_core.sweep('eszsl', 'data', 's', seeds=[0, 1]); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    zoo_core.sweep("eszsl", "data", "s", seeds=[0, 1, 2])
+    assert len(stamps("s")) == 3
+    assert before.items() <= stamps("s").items()
+    write_xlsa("data", toy_arrays(seed=1))
+    zoo_core.sweep("eszsl", "data", "s", seeds=[0, 1, 2])
+    assert len(stamps("s")) == 6
+    assert [row["seeds"] for row in rows_of("s")] == [3, 3]  # old and new data are not averaged
+
+
+def test_a_failure_stops_nothing_else_and_shows_with_the_true_seed_count(toy, monkeypatch):
+    execute = batch.execute
+
+    def flaky(job, *rest, **more):
+        assert job.seed != 1, "bad luck"
+        return execute(job, *rest, **more)
+
+    command = [
+        "sweep",
+        "--method",
+        "eszsl",
+        "--method",
+        "absent",
+        "--dataset",
+        str(toy),
+        "--seeds",
+        "0-2",
+        "--out",
+        "s",
+    ]
+    with monkeypatch.context() as patch:
+        patch.setattr(batch, "execute", flaky)
+        outcome = CliRunner().invoke(main, command)
+    assert outcome.exit_code == 1
+    for words in ("2 of 3", "bad luck", "0 of 3", "No method is called 'absent'"):
+        assert words in outcome.stdout
+    assert "2 of 3" in zoo("report", "s")
+    assert "3 of 6 runs failed" in CliRunner().invoke(main, command).stderr
+
+
+def test_an_ablation_pairs_seeds_and_weight_zero_is_removal(toy):
+    settings = shrunk("tik")
+    zoo_core.ablate(
+        "tik", toy, "a", drop=["auxiliary"], swap={"auxiliary.weight": 0}, seeds=range(3), set=settings
+    )
+    full, dropped, zero = rows_of("a")
+    entries = json.loads(Path("a/sweep.json").read_text())["entries"]
+    scores = np.array(
+        [json.loads(Path("a", each["run"], "result.json").read_text())["harmonic"] for each in entries]
+    )
+    interval = scipy.stats.ttest_rel(scores[3:6], scores[:3]).confidence_interval()
+    assert (
+        dropped["difference"] - dropped["difference_95"],
+        dropped["difference"] + dropped["difference_95"],
+    ) == pytest.approx(interval)
+    assert (full["difference"], full["harmonic_sd"]) == (None, pytest.approx(scores[:3].std(ddof=1)))
+    assert (zero["harmonic"], len(stamps("a"))) == (dropped["harmonic"], 6)
+
+
+@pytest.mark.parametrize(
+    ("method", "stage", "names"),
+    [
+        ("cegzsl", "joint", ["instance", "class", "neither", "basic"]),
+        ("tik", "main", ["instance", "masking", "reconstruction"]),
+    ],
+)
+def test_the_papers_ablations_are_ready_made(toy, method, stage, names):
+    small = {f"{stage}.batches.per_epoch": 1} | ({"classifier.least_steps": 1} if method == "cegzsl" else {})
+    text = zoo(
+        "ablate",
+        method,
+        "--dataset",
+        toy,
+        "--seeds",
+        "0",
+        "--epochs",
+        1,
+        "--select",
+        "last",
+        *flags(small),
+        "--out",
+        "a",
+    )
+    assert all(name in text for name in names)
+
+
+def test_tuning_never_reads_test_rows_resumes_and_writes_a_recipe_that_runs(toy):
+    arrays = toy_arrays()
+    arrays["features"][:, arrays["test_unseen_loc"].ravel() - 1] = 0
+    arguments = {"epochs": 3, "set": {"main.batches.per_epoch": 2}}
+    whole = zoo_core.tune("sje", write_xlsa("blank", arrays), "whole", trials=9, **arguments)
+    zoo_core.tune("sje", toy, "t", trials=4, **arguments)
+    found = zoo_core.tune("sje", toy, "t", trials=9, **arguments)
+    assert found | {"recipe": ""} == whole | {"recipe": ""}
+    assert found["best"] >= found["start"]
+    result = zoo_core.run(found["recipe"], toy)
+    assert (result.preset, max(each.harmonic for each in result.validation)) == ("tuned", found["best"])
+    assert "another recipe" in refused("tune", "sje", "--dataset", toy, "--out", "t")
+
+
+def test_tuning_stops_when_its_time_is_up(toy):
+    assert zoo_core.tune("sje", toy, "t", trials=1000, minutes=1e-6, epochs=1)["trials"] == 1
+
+
+def test_runs_that_cannot_be_compared_get_tables_of_their_own(toy):
+    other = write_xlsa("elsewhere/toy", toy_arrays() | {"att": toy_arrays(seed=1)["att"]})
+    for data, select, seed in (
+        (toy, "val", 0),
+        (toy, "val", 0),
+        (toy, "val", 1),
+        (toy, "test", 0),
+        (other, "val", 0),
+    ):
+        zoo_core.run("eszsl", data, select=select, seed=seed)
+    rows = rows_of("runs")
+    assert [row["seeds"] for row in rows] == [2, 1, 1]
+    assert "oracle" in rows[1]["table"]
+    assert "class vectors" in rows[2]["table"]
+    assert "left out" in zoo("report", "runs")
+
+
+def test_the_gap_to_the_paper_shows_on_the_published_data_alone(monkeypatch):
+    folder = write_xlsa("data/APY", toy_arrays(classes=32, unseen=12))
+    zoo_core.run("eszsl", "APY", data_dir="data", out="strange")
+    for name in ("res101.mat", "att_splits.mat"):
+        monkeypatch.setitem(
+            catalogue().datasets["APY"].files, name, DataFile("xlsa17.zip", sha256(folder / name))
+        )
+    known = zoo_core.run("eszsl", "APY", data_dir="data", out="known")
+    assert rows_of("strange", against="paper")[0]["gap"] is None
+    assert rows_of("known", against="paper")[0]["gap"] == pytest.approx(known.harmonic - 4.6)
+    assert "uncalibrated, from Xian" in " ".join(zoo("report", "known", "--against", "paper").split())
+
+
+@pytest.fixture
+def nasty():
+    arrays = toy_arrays()
+    arrays["allclasses_names"] = "$\\oops$ " + arrays["allclasses_names"]
+    return quick_run(write_xlsa(NASTY, arrays), out="run").run
+
+
+def test_names_stay_text_in_every_format(nasty):
+    assert next(csv.DictReader(zoo("report", nasty, "--format", "csv").splitlines()))["table"].startswith(
+        f"'{NASTY}"
+    )
+    assert r"\<b\>\&" in zoo("report", nasty, "--format", "md")
+    page = zoo("report", nasty, "--format", "html")
+    assert escape(NASTY).encode("ascii", "xmlcharrefreplace").decode() in page
+    assert re.findall(r'src="(\w+):', page) == ["data"] * 4
+    zoo("report", nasty, "--plots", "plots")
+    assert len(list(Path("plots").glob("*.png"))) == 4
+
+
+@pytest.mark.skipif(not (shutil.which("pdflatex") or os.environ.get("CI")), reason="needs pdflatex")
+def test_latex_compiles(nasty):
+    Path("report.tex").write_text(zoo("report", nasty, "--format", "latex"), encoding="utf-8")
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "report.tex"], capture_output=True, stdin=subprocess.DEVNULL
+    )
+    assert done.returncode == 0, done.stdout.decode()[-600:]
