@@ -5,11 +5,20 @@ import json
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from common import ZOO, made_up, measure, stored
+
+from zoo_core.data.splits import final_split
+from zoo_core.interfaces.hardware import Hardware
+from zoo_core.interfaces.progress import Progress
+from zoo_core.recipes.resolve import Request, resolve
+from zoo_core.registry.plugins import Registry
+from zoo_core.training.checkpoints import Checkpoints
+from zoo_core.training.runner import Runner, Workshop
 
 Figures = dict[str, float]
 
@@ -44,6 +53,24 @@ def memory(folder: Path) -> Figures:
         folder / "run",
     ]
     return {"peak_gb": measure(command)[1]}
+
+
+def checkpoint(folder: Path) -> Figures:
+    """What one checkpoint of the SUN paper preset takes, beside the time until the next one is due."""
+    data, registry = made_up(1290, 645, 72, 2048, 102), Registry()
+    recipe = resolve(
+        Request("cegzsl", "paper", set={"joint.batches.size": 8, "joint.batches.per_epoch": 1}, epochs=1),
+        "SUN",
+        registry,
+    ).recipe
+    checkpoints = Checkpoints(folder)
+    shop = Workshop(registry, Hardware.choose("cpu"), 0, Progress(), checkpoints=checkpoints)
+    epochs = Runner(recipe, final_split(data).task(data), shop, "final").train()
+    next(epochs)
+    started = time.monotonic()
+    list(epochs)  # all that is left is the checkpoint at the end of the pass
+    seconds, gap = time.monotonic() - started, checkpoints.due_at - time.monotonic()
+    return {"save_s": seconds, "gap_s": gap, "per_cent": 100 * seconds / gap}
 
 
 def first_prediction(folder: Path) -> Figures:
@@ -151,7 +178,7 @@ def ray(folder: Path) -> Figures:
 
 CASES: dict[str, Callable[[Path], Figures]] = {
     case.__name__: case
-    for case in (startup, memory, first_prediction, many_predictions, imagenet, sweep, ray)
+    for case in (startup, memory, checkpoint, first_prediction, many_predictions, imagenet, sweep, ray)
 }
 
 

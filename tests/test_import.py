@@ -259,3 +259,12 @@ def test_a_benchmarks_photos_are_matched_to_its_rows():
     zoo("data", "add", "CUB", "CUB_200_2011.tgz")
     assert [Path(path).read_text() for path in load_dataset("CUB", input="images").photos.paths] == names
     assert quick_run("CUB", "eszsl").input == "features"
+
+
+def test_input_past_a_limit_is_refused():
+    with Path("huge.csv").open("wb") as file:
+        file.truncate(3 * 10**9)  # sparse, so it takes no room
+    np.save("wide.npy", np.ones((20, 70_000), dtype=np.float16))
+    for features, message in (("huge.csv", "limit for text is 2 GB"), ("wide.npy", "the limit is 65,536")):
+        with pytest.raises(ZooError, match=message):
+            imported(features=features)

@@ -76,6 +76,9 @@ def test_a_new_plugin_installs_lists_runs_and_fits_into_cegzsl(toy):
     )
     assert "1 passed" in outside("-m", "pytest", "my-idea")
     assert "No comparator is called 'my-idea'" in refused("eval", "mix")
+    facts = next(Path("site").glob("*.dist-info/METADATA"))
+    facts.write_text(facts.read_text().replace("Requires-Dist: gzsl-zoo", "Requires-Dist: absent-library>=2"))
+    assert "needs absent-library, which is not installed" in outside(ZOO, "list")
 
 
 def test_the_example_plugin_installs_and_passes_its_tests():

@@ -110,12 +110,14 @@ def test_the_three_formats_agree_and_keep_names_as_text():
     assert first["top"][0]["class"] in zoo("predict", run, "x.npy").splitlines()[1]
 
 
-def test_a_large_file_is_read_in_chunks_and_in_order(finished):
+@pytest.mark.parametrize("name", ["x.npy", "x.safetensors"])
+def test_a_large_file_is_read_in_chunks_and_in_order(finished, name):
     rows = np.random.default_rng(0).normal(size=(9000, 20))
     np.save("x.npy", rows)
+    save_file({"features": rows}, "x.safetensors")
     model = zoo_core.load(finished.run)
-    found = list(model.top("x.npy", 1))
-    assert [each["input"] for each in found] == [f"x.npy:{row}" for row in range(9000)]
+    found = list(model.top(name, 1))
+    assert [each["input"] for each in found] == [f"{name}:{row}" for row in range(9000)]
     assert [each["top"][0]["class"] for each in found] == model.predict(rows)
 
 

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, TextIO, TypeVar
 
 import click
@@ -41,7 +41,7 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 def _plugins(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> None:
     for path in given:
-        with redirect_stdout(sys.stderr):
+        with output():
             zoo_core.add_plugin(path)
 
 
@@ -115,20 +115,30 @@ def terminal() -> Progress:
     return TerminalProgress()
 
 
+@cache
+def _own_stdout() -> TextIO:
+    """Take standard output for ourselves, and until exit send to standard error what anyone else writes there.
+
+    That covers a plugin's C code, child processes and exit handlers too.
+    """
+    sys.stdout.flush()
+    kept = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+    os.dup2(2, 1)
+    return kept
+
+
 @contextmanager
 def output() -> Iterator[TextIO]:
-    """Standard output, for a command's outcome alone. What else is written there goes to standard error."""
-    real: Any = sys.stdout
-    with redirect_stdout(sys.stderr):
-        if id(real) != id(
-            sys.__stdout__
-        ):  # the caller has taken it over, so the descriptor is not ours to move
-            yield real
-            return
-        real.flush()
-        with os.fdopen(os.dup(1), "w", encoding=real.encoding, errors="backslashreplace") as kept:
-            os.dup2(2, 1)  # also catches a plugin's C code and child processes, and holds until exit
-            yield kept
+    """Standard output, for a command's outcome alone."""
+    # A caller that has replaced `sys.stdout` owns the descriptor, too.
+    out = _own_stdout() if sys.stdout is sys.__stdout__ else sys.stdout
+    try:
+        with redirect_stdout(sys.stderr):
+            yield out
+        out.flush()
+    except BrokenPipeError:  # as in `zoo predict ... | head`; what is left must not fail again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), out.fileno())
+        raise
 
 
 def report(compute: Callable[[], T], text: Callable[[T], str], as_json: bool) -> T:

@@ -74,10 +74,17 @@ def _many_runs(seeds: str) -> Callable[[shared.Command], shared.Command]:
     )
 
 
-def _conclude(carry_out: Callable[[], list[dict[str, Any]]], folder: str, as_json: bool) -> None:
+_against = click.option(
+    "--against", type=click.Choice(["paper"]), help="Add published scores, where the data is the paper's."
+)
+
+
+def _conclude(
+    carry_out: Callable[[], list[dict[str, Any]]], folder: str, as_json: bool, against: str | None = None
+) -> None:
     with shared.output() as out:
         entries = carry_out()
-        print(zoo_core.report(folder, "json" if as_json else "table"), file=out)
+        print(zoo_core.report(folder, "json" if as_json else "table", against=against), file=out)
     if failed := sum(bool(entry["error"]) for entry in entries):
         raise ZooError(f"{failed} of {len(entries)} runs failed. Repeating the command tries those again.")
 
@@ -93,10 +100,13 @@ def _conclude(carry_out: Callable[[], list[dict[str, Any]]], folder: str, as_jso
     callback=_grid,
     help="Values of a setting, or parts for a slot.",
 )
+@_against
 @_many_runs("0")
-def sweep(as_json: bool, **arguments: Any) -> None:
+def sweep(as_json: bool, against: str | None, **arguments: Any) -> None:
     """Run methods x data sets x a grid x seeds. Repeating it skips what has finished."""
-    _conclude(lambda: zoo_core.sweep(**arguments, progress=shared.terminal()), arguments["out"], as_json)
+    _conclude(
+        lambda: zoo_core.sweep(**arguments, progress=shared.terminal()), arguments["out"], as_json, against
+    )
 
 
 @click.command()
@@ -161,9 +171,7 @@ def tune(as_json: bool, **arguments: Any) -> None:
     type=click.Choice(["table", "md", "latex", "csv", "html"], case_sensitive=False),
     default="table",
 )
-@click.option(
-    "--against", type=click.Choice(["paper"]), help="Add published scores, where the data is the paper's."
-)
+@_against
 @click.option("--plots", metavar="DIR", help="Also write each row's plots there, as PNG files.")
 @shared.as_json
 def report(as_json: bool, format: str, **arguments: Any) -> None:

@@ -9,10 +9,12 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from zoo_core.data.classes import NAMES
+from zoo_core.data.limits import check_size
 from zoo_core.data.tables import Table, heading_of, key_of, read_lines, split_lines, tidy, to_number
 from zoo_core.interfaces.errors import ZooError, refuse, some
 
 TEXT = (".csv", ".tsv", ".txt")
+KEYS = ("features", "x")
 SUFFIXES = (".npy", ".npz", ".safetensors", *TEXT)
 
 
@@ -22,7 +24,7 @@ def read_features(path: Path) -> tuple[np.ndarray, str | None]:
     if path.suffix.lower() in TEXT:
         values = _text_matrix(path)
     else:
-        values, backbone = _binary(path, ("features", "x"), lambda array: array.ndim >= 2)
+        values, backbone = _binary(path, KEYS, lambda array: array.ndim >= 2)
     return as_matrix(values, path), backbone
 
 
@@ -58,6 +60,7 @@ def _binary(
     path: Path, names: tuple[str, ...], fits: Callable[[np.ndarray], bool]
 ) -> tuple[np.ndarray, str | None]:
     """The file's only array, or the one with one of these names, or the only one that fits."""
+    check_size(path, "arrays")
     if path.suffix.lower() not in SUFFIXES:
         raise ZooError(f"{path} is of a kind that is not read. Save it as one of {', '.join(SUFFIXES)}.")
     try:

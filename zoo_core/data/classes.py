@@ -51,7 +51,7 @@ def read_classes(path: Path, problems: list[str], prefer_text: bool = False) -> 
     wordy = [
         place
         for place in range(len(table.header))
-        if place not in (role, text) and _is_text(table.cells(place))
+        if place not in (role, text) and _is_text([row[place] for row in table.rows[:200]])
     ]
     if name is None:
         name = (wordy or [0])[0]
@@ -205,13 +205,15 @@ def new_classes(
 def vector_warnings(names: list[str], vectors: np.ndarray) -> list[str]:
     """Classes that no method can tell from each other, or from nothing."""
     empty = [name for name, vector in zip(names, vectors, strict=True) if not vector.any()]
-    warnings = [f"These classes' vectors are all zero, and so say nothing: {some(empty)}."] if empty else []
+    warnings = (
+        [f"Warning: these classes' vectors are all zero, and so say nothing: {some(empty)}."] if empty else []
+    )
     twins: dict[bytes, list[str]] = {}
     for name, vector in zip(names, vectors + 0.0, strict=True):  # adding 0 makes -0 into 0
         twins.setdefault(vector.tobytes(), []).append(name)
     groups = [" = ".join(group) for group in twins.values() if len(group) > 1]
     return warnings + (
-        [f"These classes have the same vector, and cannot be told apart by it: {some(groups)}."]
+        [f"Warning: these classes have the same vector, and cannot be told apart by it: {some(groups)}."]
         if groups
         else []
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo_core.data.limits import excess
 from zoo_core.interfaces.errors import some
 from zoo_core.interfaces.photos import Photos
 
@@ -61,6 +62,8 @@ class Dataset:
 
     def problems(self) -> list[str]:
         """What would spoil a result. Rows are numbered from 1 here, as in the files."""
+        if too_large := excess(self.features.shape, self.class_vectors.shape):
+            return too_large
         rows, classes = len(self.features), len(self.class_vectors)
         if (len(self.labels), len(self.class_names)) != (rows, classes):
             return [

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
 
 from zoo_core.data import arrays
 from zoo_core.data.folders import photos_under, unreadable
@@ -87,7 +90,7 @@ def gather(given: Any, notes: list[str]) -> list[Source]:
 
 
 def _feature_file(typed: str) -> FeatureFile:
-    """A `.npy` matrix is mapped anew for each chunk, so that memory does not grow with the file."""
+    """A `.npy` or `.safetensors` matrix is mapped anew for each chunk, so that memory does not grow with the file."""
     path = Path(typed)
     if path.suffix.lower() == ".npy":
         try:
@@ -102,4 +105,20 @@ def _feature_file(typed: str) -> FeatureFile:
                 mapped.shape[1],
                 lambda at: np.array(np.load(path, mmap_mode="r")[at : at + ROWS_AT_ONCE]),
             )
+    elif path.suffix.lower() == ".safetensors":
+        with suppress(SafetensorError), safe_open(path, "pt") as file:
+            keys = [key for key in file.offset_keys() if key.lower() in arrays.KEYS] or file.offset_keys()
+            if len(keys) == 1 and len(shape := file.get_slice(keys[0]).get_shape()) == 2:
+                return FeatureFile(
+                    typed,
+                    shape[0],
+                    shape[1],
+                    partial(_slice_of, path, keys[0], shape[0]),
+                    (file.metadata() or {}).get("backbone"),
+                )
     return FeatureFile.of(typed, *arrays.read_features(path))
+
+
+def _slice_of(path: Path, key: str, rows: int, start: int) -> np.ndarray:
+    with safe_open(path, "pt") as file:
+        return file.get_slice(key)[start : min(start + ROWS_AT_ONCE, rows)].float().numpy().copy()

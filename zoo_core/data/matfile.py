@@ -9,11 +9,13 @@ from scipy.io import loadmat
 from scipy.io.matlab import matfile_version
 from scipy.sparse import issparse
 
+from zoo_core.data.limits import check_size
 from zoo_core.interfaces.errors import ZooError
 
 
 def read_mat(path: Path, names: Collection[str]) -> dict[str, Any]:
     """Those of the named variables that the file has: numbers as arrays, text as lists of strings."""
+    check_size(path, "arrays")
     with path.open("rb") as file:
         start = file.read(200).lstrip().lower()
     if start.startswith(b"version https://git-lfs"):

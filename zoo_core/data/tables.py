@@ -5,12 +5,14 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from zoo_core.data.limits import check_size
 from zoo_core.interfaces.errors import ZooError, refuse
 
 SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
@@ -30,6 +32,7 @@ def key_of(name: str) -> str:
 
 
 def read_lines(path: Path) -> list[str]:
+    check_size(path, "text")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise ZooError(f"{path} is a workbook. Save its sheet as CSV in UTF-8, and give that.")
     try:
@@ -117,6 +120,10 @@ class Table:
     def numbers(self, columns: Sequence[int], problems: list[str]) -> np.ndarray:
         """These columns as float32, with yes and no as 1 and 0. A cell that is no number adds a problem."""
         cells = [row[column] for row in self.rows for column in columns]
+        with suppress(ValueError), np.errstate(over="ignore"):  # plain numbers need no look at each cell
+            plain = np.array(cells, dtype=np.float64).astype(np.float32).reshape(len(self.rows), len(columns))
+            if np.isfinite(plain).all() and "_" not in "".join(cells):
+                return plain
         marks = {mark for cell in cells for mark in ".," if mark in cell and not THOUSANDS.fullmatch(cell)}
         decimal = "," if marks == {","} else "."
         values, faults = np.zeros((len(self.rows), len(columns)), dtype=np.float32), []

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from zoo_core.data.classes import new_classes
+from zoo_core.data.classes import new_classes, vector_warnings
 from zoo_core.data.imported import BACKBONE
 from zoo_core.data.inputs import FeatureFile, Source, gather
 from zoo_core.data.splits import Inputs
@@ -68,6 +68,8 @@ class Predictor:
         names, vectors = new_classes(classes, self.classes, known, self.card.origin)
         if not names:
             return self
+        for warning in vector_warnings(self.classes + names, np.concatenate([known, vectors])):
+            self.progress.say(warning)
         model = with_classes(self.model, self.card, self.folder, torch.from_numpy(vectors))
         return replace(
             self, model=model, card=self.card.model_copy(update={"class_names": self.classes + names})

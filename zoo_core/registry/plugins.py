@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import Distribution, EntryPoint, distributions, entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -46,6 +47,12 @@ def add_plugin(path: str | Path) -> None:
         refuse(f"The plugin {path} cannot be used", problems)
 
 
+def _lacking(package: Distribution) -> list[str]:
+    """Requirements that are absent. A plugin's parts are imported late, so an import error would show them late."""
+    names = [re.split(r"[^\w.-]", line)[0] for line in package.requires or () if ";" not in line]
+    return [name for name in names if not any(distributions(name=name))]
+
+
 def _load_file(path: Path) -> Any:
     loaded = sys.modules.get(path.stem)
     if loaded is None:
@@ -81,6 +88,10 @@ class Registry:
                 Plugin(point.name, f"{point.dist.name} {point.dist.version}" if point.dist else ""),
                 point.load,
             )
+            if point.dist and point.name not in catalogue().plugins:
+                self.plugins[-1].problems += [
+                    f"needs {name}, which is not installed" for name in _lacking(point.dist)
+                ]
         for path in map(Path, filter(None, os.environ.get(FILES, "").split(os.pathsep))):
             self._add(Plugin(path.name, "file"), partial(_load_file, path))
 

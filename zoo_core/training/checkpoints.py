@@ -37,21 +37,21 @@ class Checkpoints:
 
     def __init__(self, folder: Path | None = None, keep_ends: bool = True) -> None:
         self.folder, self.keep_ends = folder, keep_ends
-        self._due = time.monotonic() + LEAST_GAP
+        self.due_at = time.monotonic() + LEAST_GAP
         self._signal: int | None = None
 
     def _path(self, name: str) -> Path | None:
         return self.folder and self.folder / f"{re.sub(r'[^a-zA-Z0-9]+', '-', name)}.safetensors"
 
     def due(self) -> bool:
-        return self.folder is not None and (self._signal is not None or time.monotonic() >= self._due)
+        return self.folder is not None and (self._signal is not None or time.monotonic() >= self.due_at)
 
     def save(self, name: str, place: Place, tensors: dict[str, Tensor]) -> None:
         if path := self._path(name):
             started = time.monotonic()
             save_tensors(path, tensors, {"format": str(FORMAT), "place": json.dumps(asdict(place))})
             # Slow saves are spaced out, so that they take about a hundredth of the time.
-            self._due = time.monotonic() + min(max(100 * (time.monotonic() - started), LEAST_GAP), MOST_GAP)
+            self.due_at = time.monotonic() + min(max(100 * (time.monotonic() - started), LEAST_GAP), MOST_GAP)
         if self._signal is not None:
             raise Stopped(self._signal)
 
