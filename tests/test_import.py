@@ -63,6 +63,14 @@ SAVED_AS = {
     "another row order": "\n".join([LINES[0], *reversed(LINES[1:])]),
     "an empty last column": CLEAN.replace("\n", ",\n"),
     "an index column": "\n".join(f"{number or ''},{line}" for number, line in enumerate(LINES)),
+    "a number for each class": "\n".join(
+        f"{7 * number or 'Class No'},{line}" for number, line in enumerate(LINES)
+    ),
+    "remarks": "\n".join(
+        f"{line},{'see above' if number else 'Remarks'}" for number, line in enumerate(LINES)
+    ),
+    "an attribute called text": CLEAN.replace("wings", "text"),
+    "roles as yes and no": CLEAN.replace(",unseen", ",yes").replace(",seen", ",no").replace("role", "unseen"),
     "no role column": CLEAN.replace(",role", "").replace(",unseen", "").replace(",seen", ""),
 }
 
@@ -82,12 +90,27 @@ def test_every_kind_of_feature_and_label_file_gives_the_same_data():
     Path("excel.csv").write_text(
         "\n".join(["Features", "a;b;c", *(";".join(row[1:]).replace(".", ",") for row in rows)])
     )
+    Path("titled.csv").write_text("\n".join(["Features of 2026,,", "", *(",".join(row[1:]) for row in rows)]))
+    Path("r.csv").write_text("\n".join(["a,b,c", *map(",".join, rows)]))
+    Path("wide.csv").write_text(
+        "\n".join(["image_id,1,2,3,target", *(",".join([*row, "4"]) for row in rows)])
+    )
     np.save("y.npy", np.array(LABELS))
     Path("y.csv").write_text(
         "\n".join(["id,Label", *(f"{n},{name.upper()}" for n, name in enumerate(LABELS))]), "utf-8"
     )
     clean = imported()[0]
-    for features in ("x.npz", "x.safetensors", "x.csv", "x.txt", "pandas.csv", "excel.csv"):
+    for features in (
+        "x.npz",
+        "x.safetensors",
+        "x.csv",
+        "x.txt",
+        "pandas.csv",
+        "excel.csv",
+        "titled.csv",
+        "r.csv",
+        "wide.csv",
+    ):
         assert same(imported(features=features)[0], clean), features
     for labels in ("y.npy", "y.csv", "x.npz"):
         assert same(imported(labels=labels)[0], clean), labels
@@ -124,10 +147,26 @@ def test_all_problems_come_in_one_report_and_nothing_is_written():
         ({"table": CLEAN.replace("12.125", '"1,250"')}, "decimals or for thousands"),
         ({"table": CLEAN.replace("unseen", "hidden")}, "must be seen, unseen or val"),
         ({"table": "\n".join(LINES[1:])}, "no header"),
+        ({"table": CLEAN.replace("dog", '"dog')}, "quote that is not closed"),
+        ({"table": "class;size\nBécasse;1.250\ncat;4\ndog;9\neel;1\nowl;2"}, "decimals or for thousands"),
+        ({"features": "gap.csv"}, "line 2: every cell is empty"),
+        (
+            {"features": "na.csv", "table": CLEAN + "cat,seen,1,1"},
+            r"(?s)more than once.*line 1: the cell .* holds 'NA'",
+        ),
+        ({"labels": "two.csv"}, "Several columns"),
+        ({"split": "split.csv"}, "needs the columns `row` and `split`"),
         ({"unseen": ["cat"]}, "both seen"),
     ],
 )
 def test_a_faulty_input_is_named(arguments, message):
+    for name, text in {
+        "gap": "1,2\n,\n3,4",
+        "na": "NA,NA\n1,2",
+        "two": "cat,dog\neel,cat",
+        "split": "id,split\n1,test",
+    }.items():
+        Path(f"{name}.csv").write_text(text)
     np.save("t.npy", FEATURES.T)
     np.save("pickled.npy", np.array([{}]))
     with pytest.raises(ZooError, match=message):
@@ -268,3 +307,15 @@ def test_input_past_a_limit_is_refused():
     for features, message in (("huge.csv", "limit for text is 2 GB"), ("wide.npy", "the limit is 65,536")):
         with pytest.raises(ZooError, match=message):
             imported(features=features)
+
+
+def test_ids_and_not_positions_pair_features_with_labels():
+    Path("x.csv").write_text(
+        "\n".join(["id,a,b,c", *(f"p{n},{','.join(map(str, row))}" for n, row in enumerate(FEATURES))])
+    )
+    lines = [f"p{number},{name},dog" for number, name in enumerate(LABELS)]
+    Path("y.csv").write_text("\n".join(["ID,class,predicted", *reversed(lines)]), encoding="utf-8")
+    assert same(imported(features="x.csv", labels="y.csv")[0], imported()[0])
+    Path("y.csv").write_text("\n".join(["ID,class,predicted", "q,cat,dog", *lines[1:]]), encoding="utf-8")
+    with pytest.raises(ZooError, match="'id' columns do not hold the same values"):
+        imported(features="x.csv", labels="y.csv")

@@ -86,6 +86,9 @@ def test_the_documented_mixes_train_and_change_the_model(toy, method, slot, part
             ["instance_real", "projection", "embedder ('identity')", "contrastive"],
         ),
         ("cegzsl --use more=moco", ["more ('moco')", "second view", "feature_views"]),
+        ("eszsl --use embedder=semantic", ["embedder ('semantic'), whose weights no loss trains"]),
+        ("devise --use type=max_hinge", ["cannot be called 'type'"]),
+        ("cegzsl --set joint.optimisers=1e-4", ["stages.joint.optimisers"]),
         ("cegzsl --input images", ["cegzsl takes features", "--features"]),
     ],
 )
@@ -155,3 +158,14 @@ def test_info_prints_a_recipe_that_runs(toy):
         zoo_core.run("mine.toml", toy).harmonic
         == zoo_core.run("eszsl", toy, use={"class_scaler": "unit"}).harmonic
     )
+
+
+def test_a_swapped_generator_keeps_the_end_that_suits_the_features():
+    recipe = resolve(Request("tfvaegan", use={"generator": "vae", "feedback": "none"}), None, REGISTRY).recipe
+    assert recipe.parts["generator"]["end"] == "linear"
+
+
+def test_a_front_that_learns_no_embedding_is_not_trained_and_the_result_says_so(toy):
+    result = quick_run(toy, "eszsl", features="fclswgan")
+    assert not [line for line in log_of(result) if "losses" in line]
+    assert any("learns no embedding" in note for note in result.notes)

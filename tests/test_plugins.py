@@ -103,6 +103,15 @@ def test_the_one_file_plugin_in_the_docs_works_and_editing_it_misses_the_cache(p
     assert not hit()
 
 
+def test_a_resume_never_stores_old_upstream_weights_under_an_edited_plugins_key(plug, toy):
+    file = plug(DOCS[0], head="")
+    first = quick_run(toy, "sje", features="cegzsl", use={"features.small": "sparse"}, select="last")
+    Path(file).write_text(DOCS[0].replace(".mean()", ".sum()"))
+    resumed = json.loads(outside(ZOO, "resume", first.run, "--epochs", 3, "--json", "--device", "cpu"))
+    assert len({path.read_bytes() for path in Path("cache/features").glob("*.safetensors")}) == 2
+    assert "changed before this run was resumed" in resumed["notes"][-1]
+
+
 def test_the_stage_in_the_docs_works(plug, toy):
     plug(DOCS[1].replace("Plain", "It"), "stage")
     result = zoo_core.run("devise", toy, use={"main": "it", "hinge": "none"}, epochs=30)

@@ -224,3 +224,13 @@ def test_latex_compiles(nasty):
         ["pdflatex", "-halt-on-error", "report.tex"], capture_output=True, stdin=subprocess.DEVNULL
     )
     assert done.returncode == 0, done.stdout.decode()[-600:]
+
+
+def test_runs_of_another_precision_are_not_averaged_and_a_sweeps_run_is_not_extended(toy):
+    zoo_core.sweep("sje", toy, "s", seeds=[0, 1], epochs=1, precision="float32")
+    (entry,) = zoo_core.sweep("sje", toy, "s", epochs=1, precision="bfloat16")
+    assert sorted((row["seeds"], row["method"].split()[-1]) for row in rows_of("s")) == [
+        (1, "bfloat16]"),
+        (2, "float32]"),
+    ]
+    assert "part of a sweep" in refused("resume", Path("s", entry["run"]), "--epochs", 2)

@@ -244,3 +244,10 @@ def test_shuffled_tiles_hold_the_same_pixels():
     shuffled, inner = np.asarray(shuffle_tiles(Image.fromarray(values), Random(1))), values[10:-10, 10:-10]
     assert not np.array_equal(shuffled, inner)
     assert np.array_equal(np.sort(shuffled, None), np.sort(inner, None))
+
+
+@pytest.mark.parametrize(
+    ("model", "crops"), [("resnet18", True), ("levit_128s", False), ("coatnet_nano_rw_224", False)]
+)
+def test_maps_are_cropped_only_for_a_last_stage_that_takes_any_size(model, crops):
+    assert backbone(model=model)._crops == crops

@@ -2,30 +2,27 @@
 
 import zipfile
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from zoo_core.data.classes import NAMES
 from zoo_core.data.limits import check_size
-from zoo_core.data.tables import Table, heading_of, key_of, read_lines, split_lines, tidy, to_number
-from zoo_core.interfaces.errors import ZooError, refuse, some
+from zoo_core.data.rows import Features, Labels, text_features, text_labels
+from zoo_core.data.tables import tidy
+from zoo_core.interfaces.errors import ZooError, some
 
 TEXT = (".csv", ".tsv", ".txt")
 KEYS = ("features", "x")
 SUFFIXES = (".npy", ".npz", ".safetensors", *TEXT)
 
 
-def read_features(path: Path) -> tuple[np.ndarray, str | None]:
-    """[rows, width] in float32, and the backbone that the file says they come from, if it says."""
-    backbone = None
-    if path.suffix.lower() in TEXT:
-        values = _text_matrix(path)
-    else:
-        values, backbone = _binary(path, KEYS, lambda array: array.ndim >= 2)
-    return as_matrix(values, path), backbone
+def read_features(path: Path) -> Features:
+    is_text = path.suffix.lower() in TEXT
+    found = text_features(path) if is_text else Features(*_binary(path, KEYS, lambda array: array.ndim >= 2))
+    return replace(found, values=as_matrix(found.values, path))
 
 
 def as_matrix(given: Any, name: object) -> np.ndarray:
@@ -78,7 +75,7 @@ def _binary(
             with content:
                 wanted = [key for key in content if key.lower() in names] or list(content)
                 arrays = {key: content[key] for key in wanted}
-                backbone = str(content["backbone"]) if "backbone" in content else None
+                backbone = "".join(content["backbone"].astype(str).ravel()) if "backbone" in content else None
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, SafetensorError) as error:
         if "Object arrays" in str(error):
             raise ZooError(
@@ -98,88 +95,27 @@ def _binary(
     return arrays[found[0]], backbone
 
 
-def _text_matrix(path: Path) -> np.ndarray:
-    """Rows of numbers, under a header or not. A first column with no heading numbers the rows."""
-    lines = read_lines(path)
-    start = []
-    for line, cells in split_lines(path, lines):
-        start.append((line, cells))
-        if len(start) == 20:
-            break
-    if start and len(start[-1][1]) == 1 and len(start[-1][1][0].split()) > 1:  # as numpy.savetxt writes them
-        lines = ["\t".join(line.split()) + "\n" for line in lines if not line.startswith("#")]
-    header: list[str] = []
-    rows: list[np.ndarray] = []
-    slow: list[tuple[int, int, list[str]]] = []
-    width = None
-    for line, cells in split_lines(path, lines):
-        if not rows:
-            numbers = [
-                to_number(cell) if to_number(cell) is not None else to_number(cell, ",")
-                for cell in cells
-                if cell
+def read_labels(path: Path, known: set[str]) -> Labels:
+    """Each row's class name. `known` holds the classes' keys."""
+    if path.suffix.lower() not in (".npy", ".npz", ".safetensors"):
+        return text_labels(path, known)
+    values = np.squeeze(_binary(path, ("labels", "y"), lambda array: array.ndim == 1)[0])
+    if values.ndim > 1:
+        raise ZooError(f"{path} has the shape {values.shape}. Save one class name for each row.")
+    if values.dtype.kind == "f" and (values % 1 == 0).all():
+        values = values.astype(np.int64)
+    try:
+        return Labels(
+            [
+                tidy(each.decode() if isinstance(each, bytes) else str(each))
+                for each in values.ravel().tolist()
             ]
-            counting = (
-                len(numbers) > 2 and numbers == list(range(len(numbers))) and "." not in cells[-1]
-            )  # pandas
-            if counting or (
-                all(number is None for number in numbers) and key_of(cells[0]) not in ("nan", "inf")
-            ):
-                header = cells
-                continue
-            width = max(place for place, cell in enumerate(cells) if cell) + 1
-            width = max(width, len(header) if any(header[-1:]) else 0)
-        assert width is not None
-        if len(cells) < width or any(cells[width:]):
-            raise ZooError(
-                f"{path}, line {line}: there are {len(cells)} cells, and {width} above. Make the rows alike."
-            )
-        try:
-            rows.append(np.array(cells[:width], dtype=np.float64).astype(np.float32))
-        except ValueError:
-            slow.append((len(rows), line, cells[:width]))
-            rows.append(np.zeros(width, dtype=np.float32))
-    if width is None:
-        raise ZooError(f"{path} holds no rows of numbers.")
-    values = np.stack(rows)
-    titles = header[:width] if len(header) >= width else [f"column {place + 1}" for place in range(width)]
-    columns = [
-        place for place in range(width) if heading_of(titles[place]) not in ("", "id", "index", "row", *NAMES)
-    ]
-    if slow:  # decimal commas, or mistakes
-        problems: list[str] = []
-        table = Table(path, titles, [cells for *_, cells in slow], [line for _, line, _ in slow])
-        values[np.ix_([row for row, *_ in slow], columns)] = table.numbers(columns, problems)
-        refuse(f"{path} must hold numbers alone", problems)
-    return values[:, columns]
+        )
+    except UnicodeDecodeError as error:
+        raise ZooError(f"{path} holds bytes that are not UTF-8. Save the names as strings.") from error
 
 
-def read_labels(path: Path, known: set[str]) -> list[str]:
-    """Each row's class name. `known` holds the classes' keys, by which a header is told from a label."""
-    if path.suffix.lower() in (".npy", ".npz", ".safetensors"):
-        values = np.squeeze(_binary(path, ("labels", "y"), lambda array: array.ndim == 1)[0])
-        if values.ndim > 1:
-            raise ZooError(f"{path} has the shape {values.shape}. Save one class name for each row.")
-        if values.dtype.kind == "f" and (values % 1 == 0).all():
-            values = values.astype(np.int64)
-        return [
-            tidy(each.decode() if isinstance(each, bytes) else str(each)) for each in values.ravel().tolist()
-        ]
-    lines = [tidy(line) for line in read_lines(path) if line.strip()]
-    whole = sum(key_of(line) in known for line in lines) > len(lines) / 2  # a name may have a comma in it
-    rows = (
-        [[line] for line in lines] if whole else [cells for _, cells in split_lines(path, read_lines(path))]
-    )
-    if not rows:
-        raise ZooError(f"{path} is empty. It needs one class name a line.")
-    last = rows[-1]
-    column = max(
-        range(len(last)), key=lambda at: (sum(key_of(row[at]) in known for row in rows if at < len(row)), at)
-    )
-    labels = [tidy(row[column]) if column < len(row) else "" for row in rows]
-    for place, label in enumerate(labels[:10]):
-        if key_of(label) in known:
-            break
-        if heading_of(label) in (*NAMES, "labels", "y", "0"):
-            return labels[place + 1 :]
-    return labels
+def same_backbone(first: str, second: str) -> bool:
+    """A name without a tag, such as resnet50, says nothing against one with a tag."""
+    one, other = (name.lower().removeprefix("timm/").split(".", 1) for name in (first, second))
+    return all(mine == theirs for mine, theirs in zip(one, other, strict=False))

@@ -84,7 +84,7 @@ def read_split(path: Path, items: list[str] | int, problems: list[str]) -> np.nd
     table = Table.read(path, ("split", "set", *ITEMS))
     column, item = table.column("split", "set", "subset"), table.column(*ITEMS)
     count = items if isinstance(items, int) else len(items)
-    if column is None or (item is None and not isinstance(items, int)):
+    if column is None or (item is None and (len(table.header) > 1 or not isinstance(items, int))):
         raise ZooError(
             f"{path} needs the columns `{'row' if isinstance(items, int) else 'image'}` and `split`."
         )

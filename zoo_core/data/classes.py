@@ -1,18 +1,17 @@
 """A user's table of classes: names, roles, and attributes or descriptions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from zoo_core.data.tables import Table, heading_of, key_of, to_number
+from zoo_core.data.tables import NAMES, Table, heading_of, is_identifier, key_of, to_number
 from zoo_core.interfaces.errors import ZooError, extra, refuse, some
 
-NAMES = ("class", "class name", "classname", "name", "label", "category")
 TEXTS = ("description", "descriptions", "text", "sentence")
-NUMBERING = ("", "#", "id", "class id", "index", "no.", "number", "unnamed: 0")
+REMARKS = ("remark", "remarks", "note", "notes", "comment", "comments")
 ROLES = {
     "seen": "seen",
     "train": "seen",
@@ -47,12 +46,18 @@ class Classes:
 def read_classes(path: Path, problems: list[str], prefer_text: bool = False) -> Classes:
     """Faults in single rows and cells are added to `problems`, so that they can be reported together."""
     table = Table.read(path, (*NAMES, "role"))
-    role, text, name = table.column("role"), table.column(*TEXTS), table.column(*NAMES)
+    role, name = table.column("role"), table.column(*NAMES)
     wordy = [
         place
         for place in range(len(table.header))
-        if place not in (role, text) and _is_text([row[place] for row in table.rows[:200]])
+        if place != role and _is_text([row[place] for row in table.rows[:200]])
     ]
+    text = next(
+        (place for place in wordy if heading_of(table.header[place]) in TEXTS), None
+    )  # an attribute can be `text`
+    flag = None if role is not None else table.column("unseen", "seen")
+    if name is not None and flag is not None:
+        role, table = flag, _with_roles(table, flag)
     if name is None:
         name = (wordy or [0])[0]
         if (
@@ -63,14 +68,14 @@ def read_classes(path: Path, problems: list[str], prefer_text: bool = False) -> 
                 f"{path} seems to have no header. Add a first row: class, then each attribute's name."
             )
     if text is None and len(table.header) == 2 + (role is not None):
-        text = next((place for place in wordy if place != name), None)
+        text = next(
+            (place for place in wordy if place != name and heading_of(table.header[place]) not in REMARKS),
+            None,
+        )
     others = [place for place in range(len(table.header)) if place not in (name, role, text)]
-    columns = [place for place in others if heading_of(table.header[place]) not in NUMBERING]
-    notes = [
-        f"{path}: the column '{table.header[place]}' is taken to number the rows, and is not an attribute."
-        for place in others
-        if place not in columns and any(table.cells(place))
-    ]
+    columns = [place for place in others if not _is_aside(table.header[place], table.cells(place))]
+    aside = [f"'{table.header[place]}'" for place in others if place not in columns and table.header[place]]
+    notes = [f"{path}: these columns are not attributes, and are left out: {some(aside)}."] if aside else []
     if prefer_text and text is None:
         raise ZooError(f"{path} has no `description` column for a text model to read. Add one.")
     if text is None and not columns:
@@ -128,6 +133,35 @@ def read_classes(path: Path, problems: list[str], prefer_text: bool = False) -> 
     )
 
 
+def _with_roles(table: Table, column: int) -> Table:
+    """The table with a yes/no column called `unseen` or `seen` spelt out as roles."""
+    words = (
+        {1.0: "unseen", 0.0: "seen"}
+        if heading_of(table.header[column]) == "unseen"
+        else {1.0: "seen", 0.0: "unseen"}
+    )
+    spelt = (words.get(to_number(cell), cell) for cell in table.cells(column))  # type: ignore[arg-type]
+    return replace(
+        table,
+        rows=[[*row[:column], role, *row[column + 1 :]] for row, role in zip(table.rows, spelt, strict=True)],
+    )
+
+
+def _is_aside(heading: str, cells: list[str]) -> bool:
+    """Whether a column holds remarks, or a name or a number for each row. Left in, a number would drown the attributes."""
+    if heading_of(heading) in REMARKS or not (heading or any(cells)):
+        return True
+    distinct = len(set(cells)) == len(cells) and not any(
+        "." in cell and to_number(cell) is not None for cell in cells
+    )
+    counts = (
+        len(cells) >= 10
+        and distinct
+        and cells in ([str(start + row) for row in range(len(cells))] for start in (0, 1))
+    )
+    return counts or (distinct and (is_identifier(heading) or heading_of(heading) in NAMES))
+
+
 def _is_text(cells: list[str]) -> bool:
     words = [cell for cell in cells if cell and to_number(cell) is None and to_number(cell, ",") is None]
     return len(words) > len(cells) / 2
@@ -154,7 +188,11 @@ def embed_texts(texts: list[str], model: str) -> np.ndarray:
 
 
 def new_classes(
-    given: str | Path | Mapping[str, Any], known: list[str], vectors: np.ndarray, origin: dict[str, Any]
+    given: str | Path | Mapping[str, Any],
+    known: list[str],
+    vectors: np.ndarray,
+    origin: dict[str, Any],
+    notes: list[str],
 ) -> tuple[list[str], np.ndarray]:
     """The names and vectors of those classes in a table or mapping that a model does not have yet.
 
@@ -181,6 +219,11 @@ def new_classes(
             found = found[:, [keys.index(key_of(name)) for name in attributes if name not in absent]]
         elif texts is None and len(keys) != width:
             problems.append(f"{given} has {len(keys)} attributes, and the model's classes have {width}.")
+        elif texts is None:
+            notes.append(
+                f"The model knows no names for its attributes, so the columns of {given} are taken in order."
+            )
+        notes += table.notes
     if texts and not text_model:
         problems.append(
             f"The model's classes are described by {width} attributes, not by text. Give attributes."

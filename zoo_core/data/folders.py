@@ -15,21 +15,23 @@ def is_litter(path: Path) -> bool:
 
 def photos_under(folder: Path, problems: list[str], notes: list[str]) -> list[Path]:
     """Every photo at any depth, in the order of their names. Other files are noted, never passed over."""
-    photos, others, seen = list[Path](), list[Path](), set[Path]()
+    photos, others = list[Path](), list[Path]()
 
-    def walk(place: Path) -> None:
-        if place.resolve() in seen:  # a link back to a folder above
+    def walk(place: Path, above: tuple[Path, ...]) -> None:
+        if place.resolve() in above:  # a link back to a folder above
             return
-        seen.add(place.resolve())
         for path in sorted(place.iterdir()):
             if is_litter(path):
-                continue
-            if path.is_dir():
-                walk(path)
+                if path.is_dir() and any(
+                    not is_litter(each) and each.suffix.lower() in SUFFIXES for each in path.iterdir()
+                ):
+                    notes.append(f"{path} is hidden, so its photos are left out. Rename it if they belong.")
+            elif path.is_dir():
+                walk(path, (*above, place.resolve()))
             else:
                 (photos if path.suffix.lower() in SUFFIXES else others).append(path)
 
-    walk(folder)
+    walk(folder, ())
     if unread := [path for path in others if path.suffix.lower() in UNREAD]:
         problems.append(f"These photos are in a format that is not read; save them as JPEG: {some(unread)}.")
     if rest := [path for path in others if path.suffix.lower() not in UNREAD]:

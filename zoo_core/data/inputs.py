@@ -74,7 +74,7 @@ def gather(given: Any, notes: list[str]) -> list[Source]:
         elif path.suffix.lower() in SUFFIXES:
             photos = [typed]
         elif path.suffix.lower() in arrays.SUFFIXES:
-            sources.append(_feature_file(typed))
+            sources.append(_feature_file(typed, notes))
         else:
             problems.append(
                 f"{typed} is neither a photo (such as JPEG or PNG) nor features ({', '.join(arrays.SUFFIXES)})."
@@ -89,7 +89,7 @@ def gather(given: Any, notes: list[str]) -> list[Source]:
     return sources
 
 
-def _feature_file(typed: str) -> FeatureFile:
+def _feature_file(typed: str, notes: list[str]) -> FeatureFile:
     """A `.npy` or `.safetensors` matrix is mapped anew for each chunk, so that memory does not grow with the file."""
     path = Path(typed)
     if path.suffix.lower() == ".npy":
@@ -116,7 +116,9 @@ def _feature_file(typed: str) -> FeatureFile:
                     partial(_slice_of, path, keys[0], shape[0]),
                     (file.metadata() or {}).get("backbone"),
                 )
-    return FeatureFile.of(typed, *arrays.read_features(path))
+    found = arrays.read_features(path)
+    notes += found.notes
+    return FeatureFile.of(typed, found.values, found.backbone)
 
 
 def _slice_of(path: Path, key: str, rows: int, start: int) -> np.ndarray:

@@ -58,7 +58,7 @@ def load_dataset(
         data = _from_plugin(found, registry, semantics)
     elif found.name == "shapes":
         if semantics not in (None, "att"):
-            raise ZooError("shapes has attributes only. Leave out --semantics.")
+            raise ZooError("shapes has attributes only. Set `--semantics att`.")
         data = make_shapes()
     else:
         store = Store(found, data_dir)

@@ -38,7 +38,9 @@ class Store:
         known = {name.lower(): name for name in [*self.entry.files, *self._present()]}
         if wanted.lower() not in known:
             kinds = [name.removesuffix("_splits.mat") for name in known.values() if name != FEATURES]
-            raise ZooError(f"{self.entry.name} has no '{semantics}' class vectors. {suggest(wanted, kinds)}")
+            raise ZooError(
+                f"{self.entry.name} has no '{semantics}' class vectors. Set --semantics. {suggest(wanted, kinds)}"
+            )
         return [FEATURES, known[wanted.lower()]]
 
     def _present(self) -> list[str]:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +16,14 @@ from zoo_core.data.limits import check_size
 from zoo_core.interfaces.errors import ZooError, refuse
 
 SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
+END = "\N{END OF TEXT}"
 TRUTH = {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0}
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+NAMES = ("class", "class name", "classname", "name", "label", "category")
+IDENTIFIER = re.compile(
+    r"|#|unnamed: \d+|row|file ?(name)?|path|image|photo|((class|image|label|file|sample|row) ?)?(id|idx|index|no\.?|nr|number)"
+)
 
 
 def tidy(text: str) -> str:
@@ -50,25 +55,38 @@ def read_lines(path: Path) -> list[str]:
 def split_lines(path: Path, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty or a comment: its line number, and its cells without spaces at their ends."""
 
-    def rows(separator: str) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            remark = cells and cells[0].startswith(("# ", "sep=")) and not any(cells[1:])
-            if any(cells) and not remark:
-                yield reader.line_num, cells
-
-    def evenness(separator: str) -> tuple[int, bool]:
-        widths = Counter(len(cells) for _, cells in islice(rows(separator), 50) if len(cells) > 1)
-        return max(widths.values(), default=0), separator != ","
-
     try:
-        best = max(SEPARATORS, key=evenness)
-        yield from rows(best if evenness(best)[0] else ",")
+        yield from _rows(lines, separator_of(lines))
     except csv.Error as error:
         raise ZooError(
             f"{path} cannot be read as a table ({error}). Look for a quote that is not closed."
         ) from error
+
+
+def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    # An extra, last line that is not a row of its own has been swallowed by a quote that nothing closed.
+    reader = csv.reader(chain(lines, ["\n", END]), delimiter=separator, skipinitialspace=True)
+    for cells in reader:
+        if cells == [END]:
+            return
+        cells = [cell.strip() for cell in cells]
+        remark = cells and cells[0].startswith(("# ", "sep=")) and not any(cells[1:])
+        if any(cells) and not remark and reader.line_num <= len(lines):
+            yield reader.line_num, cells
+    raise csv.Error("it ends inside quotes")
+
+
+def separator_of(lines: list[str]) -> str:
+    """The one that cuts most of the first rows into equally many cells."""
+
+    def evenness(separator: str) -> tuple[int, bool]:
+        widths: Counter[int] = Counter()
+        with suppress(csv.Error):
+            widths.update(len(cells) for _, cells in islice(_rows(lines, separator), 50) if len(cells) > 1)
+        return max(widths.values(), default=0), separator != ","
+
+    best = max(SEPARATORS, key=evenness)
+    return best if evenness(best)[0] else ","
 
 
 @dataclass(frozen=True)
@@ -77,11 +95,13 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     lines: list[int]
+    separator: str = ","
 
     @classmethod
     def read(cls, path: Path, headings: Collection[str] = ()) -> "Table":
         """The header is the first row with one of the `headings`, or else the first that is not a title."""
-        found = list(split_lines(path, read_lines(path)))
+        text = read_lines(path)
+        found = list(split_lines(path, text))
         filled = [sum(map(bool, cells)) for _, cells in found]
         usual = int(np.median(filled[len(filled) // 2 :])) if found else 0
         wide_enough = [
@@ -107,7 +127,13 @@ class Table:
         ]
         refuse(f"{path} cannot be read", overfull[:10])
         rows = [[tidy(cell) for cell in cells[:width]] + [""] * (width - len(cells)) for _, cells in body]
-        return cls(path, [tidy(cell) for cell in header[:width]], rows, [line for line, _ in body])
+        return cls(
+            path,
+            [tidy(cell) for cell in header[:width]],
+            rows,
+            [line for line, _ in body],
+            separator_of(text),
+        )
 
     def column(self, *headings: str) -> int | None:
         """The place of the first of these headings that the table has."""
@@ -120,6 +146,13 @@ class Table:
     def numbers(self, columns: Sequence[int], problems: list[str]) -> np.ndarray:
         """These columns as float32, with yes and no as 1 and 0. A cell that is no number adds a problem."""
         cells = [row[column] for row in self.rows for column in columns]
+        if self.separator == ";":  # where semicolons are usual, a point may mark thousands
+            marked = [cell for cell in cells if "." in cell or "," in cell]
+            if marked and all("." in cell and THOUSANDS.fullmatch(cell) for cell in marked):
+                problems.append(
+                    f"{self.path} holds '{marked[0]}', whose point may be for decimals or for thousands. "
+                    "Use a decimal comma, or no mark."
+                )
         with suppress(ValueError), np.errstate(over="ignore"):  # plain numbers need no look at each cell
             plain = np.array(cells, dtype=np.float64).astype(np.float32).reshape(len(self.rows), len(columns))
             if np.isfinite(plain).all() and "_" not in "".join(cells):
@@ -146,6 +179,11 @@ class Table:
 
 def heading_of(cell: str) -> str:
     return re.sub(r"[\s_-]+", " ", key_of(cell))
+
+
+def is_identifier(heading: str) -> bool:
+    """Whether a column with this heading numbers or names its rows."""
+    return bool(IDENTIFIER.fullmatch(heading_of(heading)))
 
 
 def to_number(text: str, decimal: str = ".") -> float | None:

@@ -19,7 +19,7 @@ from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.progress import Progress
 from zoo_core.recipes.resolve import Request
 from zoo_core.registry.plugins import Registry
-from zoo_core.training.upstream import Identities, named_files
+from zoo_core.training.upstream import named_files
 
 FLAGS = ("preset", "semantics", "input", "features", "epochs", "select")
 
@@ -70,7 +70,6 @@ class Batch:
         self.read: list[Path] = []  # the files and folders that the identities depend on
         self._orders: dict[str, Order] = {}
         self._data: dict[Any, Dataset | ZooError] = {}
-        self._identities = Identities(registry)
         for dataset, method, variant in product(spec.datasets, spec.methods, spec.variants):
             self._add(dataset, variant.method or method, variant)
         self.read = list(dict.fromkeys(self.read))
@@ -80,7 +79,10 @@ class Batch:
     def _plan(self, dataset: str, method: str, variant: Variant) -> Plan:
         spec, changes = self.spec, variant.changes
         flags = {key: changes.get(key, getattr(spec, key)) for key in FLAGS}
-        flags = {key: None if value == "none" else value for key, value in flags.items()}
+        flags = {
+            key: value if key == "epochs" or value is None else str(value) for key, value in flags.items()
+        }
+        flags["features"] = None if flags["features"] == "none" else flags["features"]
         slots = {
             key
             for key in changes
@@ -135,7 +137,7 @@ class Batch:
         elif data.version != "synthetic":
             self.read.append(Path(data.location))
         for job in jobs:
-            key = self._identities.of(
+            key = plan.identities.of(
                 job.recipe, data.fingerprints, job.seed, job.selection, self.spec.precision
             )
             name = re.sub(r"[^\w.+-]+", "_", f"{job.recipe.name}-{data.name}-seed{job.seed}-{key[:12]}")

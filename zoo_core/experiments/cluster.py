@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -25,7 +24,7 @@ from zoo_core.interfaces.errors import ZooError, extra
 from zoo_core.interfaces.files import cache_dir, write_whole
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
-from zoo_core.registry.plugins import FILES, add_plugin
+from zoo_core.registry.plugins import FILES, add_plugin, plugin_files
 
 RETRIES = 3
 Files = dict[str, bytes]
@@ -45,11 +44,7 @@ def run_on_ray(
         )
         # By default Ray ends a worker after each GPU task, and every run would import torch again.
         task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RETRIES, max_calls=0)(_work)
-        plugins = {
-            Path(path).name: Path(path).read_bytes()
-            for path in os.environ.get(FILES, "").split(os.pathsep)
-            if path
-        }
+        plugins = {path.name: path.read_bytes() for path in plugin_files()}
         sent = {
             key: ray.put(_parcel(data)) for key, data in {id(order.data): order.data for order in due}.items()
         }

@@ -24,7 +24,7 @@ from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.progress import Progress
 from zoo_core.recipes.document import leaves
 from zoo_core.recipes.recipe import Recipe
-from zoo_core.registry.plugins import Registry
+from zoo_core.registry.plugins import Registry, plugin_files
 from zoo_core.training.checkpoints import Checkpoints
 from zoo_core.training.log import appender
 from zoo_core.training.runner import Workshop
@@ -51,7 +51,7 @@ def execute(
     )
     checkpoints = Checkpoints(folder.checkpoints, keep_checkpoints)
     shop = Workshop(registry, hardware, job.seed, progress, appender(folder.log), checkpoints)
-    with _explained(recipe, folder):
+    with _explained(recipe, folder, hardware):
         trained = protocol.train(recipe, data, job.selection, shop)
         split = final_split(data)
         exam = split.exam(data)
@@ -62,7 +62,9 @@ def execute(
         metrics = marking.metrics(trained.calibration)
         result = Result(
             **fields_of(metrics),
-            **job.model_dump(include={"seed", "selection", "changes", "data", "published", "published_note"}),
+            **job.model_dump(
+                include={"code", "seed", "selection", "changes", "data", "published", "published_note"}
+            ),
             method=recipe.name,
             preset=recipe.preset,
             recipe_hash=recipe.digest(),
@@ -97,9 +99,12 @@ def execute(
 
 
 @contextmanager
-def _explained(recipe: Recipe, folder: RunFolder) -> Iterator[None]:
+def _explained(recipe: Recipe, folder: RunFolder, hardware: Hardware) -> Iterator[None]:
     """Say how to go on from what can stop a sound run."""
-    command = f"zoo resume {shlex.quote(str(folder.path))}"
+    flags = [] if hardware.device == Hardware.choose().device else ["--device", hardware.device.type]
+    command = shlex.join(
+        ["zoo", "resume", str(folder.path), *flags, *(f"--plugin={path}" for path in plugin_files())]
+    )
     try:
         yield
     except KeyboardInterrupt as stop:

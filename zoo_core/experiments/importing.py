@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from zoo_core.data import assemble
-from zoo_core.data.arrays import not_finite, read_features, read_labels
+from zoo_core.data.arrays import not_finite, read_features, read_labels, same_backbone
 from zoo_core.data.classes import TEXT_MODEL, read_classes, vector_warnings
 from zoo_core.data.dataset import Dataset
 from zoo_core.data.folders import photos_under, unreadable
@@ -53,17 +53,28 @@ def import_data(
     table = read_classes(Path(classes), problems, prefer_text=bool(text_model))
     notes = list(table.notes)
     rows: _PhotoRows | _FeatureRows
-    if images:
-        rows = _PhotoRows(Path(images), problems, notes)
-    else:
-        rows = _FeatureRows(Path(str(features)), Path(str(labels)), set(map(key_of, table.names)), problems)
-    numbers = assemble.label_rows(rows.names, table, images or labels, problems)
-    roles = assemble.class_roles(table, [unseen] if isinstance(unseen, str) else unseen, numbers, problems)
-    places = assemble.read_split(Path(split), rows.items, problems) if split else None
-    known = numbers >= 0
-    splits = assemble.split_rows(
-        numbers[known], roles, None if places is None else places[known], table.names, seed, problems
-    )
+    try:
+        if images:
+            rows = _PhotoRows(Path(images), problems, notes)
+        else:
+            rows = _FeatureRows(
+                Path(str(features)), Path(str(labels)), set(map(key_of, table.names)), problems, notes
+            )
+            if backbone and rows.backbone and not same_backbone(backbone, rows.backbone):
+                problems.append(
+                    f"{features} is recorded as from {rows.backbone}, not {backbone}. Leave out --backbone."
+                )
+        numbers = assemble.label_rows(rows.names, table, images or labels, problems)
+        roles = assemble.class_roles(
+            table, [unseen] if isinstance(unseen, str) else unseen, numbers, problems
+        )
+        places = assemble.read_split(Path(split), rows.items, problems) if split else None
+        known = numbers >= 0
+        splits = assemble.split_rows(
+            numbers[known], roles, None if places is None else places[known], table.names, seed, problems
+        )
+    except ZooError as error:  # nothing further can be checked
+        problems.append(str(error))
     refuse("Nothing was imported. Correct these, and run again", problems)
 
     vectors = table.vectors(text_model)
@@ -100,10 +111,23 @@ def import_data(
 
 
 class _FeatureRows:
-    def __init__(self, features: Path, labels: Path, known: set[str], problems: list[str]) -> None:
-        self.matrix, self.backbone = read_features(features)
-        self.names = read_labels(labels, known)
-        self.items = len(self.names)
+    def __init__(
+        self, features: Path, labels: Path, known: set[str], problems: list[str], notes: list[str]
+    ) -> None:
+        given = read_labels(labels, known)
+        self.names, self.items = given.names, len(given.names)
+        self.backbone: str | None = None
+        try:
+            found = read_features(features)
+        except ZooError as error:
+            problems.append(str(error).replace("\n", "\n  "))
+            return
+        self.matrix, self.backbone, self.names = (
+            found.values,
+            found.backbone,
+            given.in_order_of(found, problems),
+        )
+        notes += found.notes
         rows, width = self.matrix.shape
         if rows != self.items:
             fix = (

@@ -28,7 +28,10 @@ def info(name: str | Path, *, dataset: str | None = None, **changes: Any) -> dic
         return _dataset(entry)
     if text in registry.datasets:
         return {"kind": "dataset", "name": text, "summary": registry.datasets[text].summary}
-    if roles := [role for role, entries in registry.parts.items() if text in entries]:
+    wanted, _, text = text.rpartition(":")
+    if roles := [
+        role for role, entries in registry.parts.items() if text in entries and wanted in ("", role)
+    ]:
         return {"kind": "part", "name": text, "roles": [_part(role, text, registry) for role in roles]}
     known = [
         *registry.recipes,

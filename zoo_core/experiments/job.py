@@ -11,11 +11,14 @@ from zoo_core.data.splits import validation_split
 from zoo_core.evaluation.selection import RULES
 from zoo_core.experiments.result import FORMAT, DataFacts
 from zoo_core.interfaces.errors import ZooError, suggest
+from zoo_core.interfaces.part import Sizes
 from zoo_core.interfaces.progress import Progress
 from zoo_core.recipes.check import Wiring
 from zoo_core.recipes.recipe import Recipe
 from zoo_core.recipes.resolve import Request, resolve
 from zoo_core.registry.plugins import Registry
+from zoo_core.training.model import Model
+from zoo_core.training.upstream import Identities
 
 
 class Job(BaseModel):
@@ -24,6 +27,7 @@ class Job(BaseModel):
     format: int = FORMAT
     recipe: Recipe
     data: DataFacts
+    code: str  # a hash of the source and of the files that the recipe names
     seed: int
     selection: str
     precision: str
@@ -49,11 +53,25 @@ class Plan:
             raise ZooError(f"No selection rule is called '{self.select}'. {suggest(self.select, RULES)}")
         self.resolved = resolve(self.request, name_of(self.dataset, self.registry), self.registry)
         self.recipe = self.resolved.recipe
+        self._idle: list[str] = []  # recipes in front whose embedder has nothing to learn
+        for link in self.recipe.chain():
+            if Wiring(link, self.registry).untrained():  # only a built part can tell whether it has weights
+                model = Model(
+                    link, Sizes(features=8, attributes=4, seen=3, classes=4), self.registry, 0, losses=False
+                )
+                model.refuse_untrained_parts()
+                self._idle += [link.name] if link is not self.recipe and not model.learns("embedder") else []
+        self.identities = Identities(self.registry)
         self.reads = (self.dataset, self.semantics or self.recipe.semantics, self.recipe.chain()[0].input)
 
     def load(self, progress: Progress) -> Dataset:
         dataset, semantics, input = self.reads
-        return load_dataset(dataset, semantics, self.data_dir, progress, input)
+        try:
+            return load_dataset(dataset, semantics, self.data_dir, progress, input)
+        except ZooError as error:
+            if self.semantics or not semantics or "--semantics" not in str(error):
+                raise
+            raise ZooError(f"{error} (The recipe or its preset asks for '{semantics}'.)") from error
 
     def job(self, data: Dataset, seed: int, precision: str) -> Job:
         if seed < 0:
@@ -69,6 +87,7 @@ class Plan:
         return Job(
             recipe=self.recipe.model_copy(update={"semantics": data.semantics}),
             data=facts_of(data),
+            code=self.identities.code(self.recipe),
             seed=seed,
             selection=self.select,
             precision=precision,
@@ -81,6 +100,10 @@ class Plan:
     def _recipe_notes(self, data: Dataset) -> list[str]:
         chain = self.recipe.chain()
         notes = [link.adapted for link in chain if link.adapted]
+        notes += [
+            f"{name} learns no embedding, so --features passes on its scaled features alone."
+            for name in self._idle
+        ]
         if self.resolved.could_take_images and chain[0].input == "features" and has_photos(data):
             notes.append(f"{data.name} has photos: `--input images` trains {chain[0].name} on them.")
         if reads_unseen_vectors(self.recipe, self.registry):

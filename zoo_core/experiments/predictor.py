@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from zoo_core.data.arrays import same_backbone
 from zoo_core.data.classes import new_classes, vector_warnings
 from zoo_core.data.imported import BACKBONE
 from zoo_core.data.inputs import FeatureFile, Source, gather
@@ -65,10 +66,11 @@ class Predictor:
     def with_classes(self, classes: str | Path | Mapping[str, ArrayLike | str]) -> "Predictor":
         """A predictor that also knows these classes: a table's, or a mapping of names to vectors or descriptions."""
         known = self.model.class_vectors.cpu().numpy()
-        names, vectors = new_classes(classes, self.classes, known, self.card.origin)
+        notes: list[str] = []
+        names, vectors = new_classes(classes, self.classes, known, self.card.origin, notes)
         if not names:
             return self
-        for warning in vector_warnings(self.classes + names, np.concatenate([known, vectors])):
+        for warning in notes + vector_warnings(self.classes + names, np.concatenate([known, vectors])):
             self.progress.say(warning)
         model = with_classes(self.model, self.card, self.folder, torch.from_numpy(vectors))
         return replace(
@@ -116,7 +118,7 @@ class Predictor:
             return [
                 f"{source.name} has {source.width} features a row, and the model takes {self.model.given.features}.{made}"
             ]
-        if source.backbone and ours and not _same_backbone(source.backbone, ours):
+        if source.backbone and ours and not same_backbone(source.backbone, ours):
             return [
                 f"{source.name} is recorded as from {source.backbone}, and the model takes features of {ours}."
             ]
@@ -135,12 +137,6 @@ class Predictor:
             self.model.device.type, "auto" if origin["precision"] == "bfloat16" else "float32"
         )
         yield paths, extractor.features(photos, hardware, self.progress, keep=False)
-
-
-def _same_backbone(first: str, second: str) -> bool:
-    """A name without a tag, such as resnet50, says nothing against one with a tag."""
-    one, other = (name.lower().removeprefix("timm/").split(".", 1) for name in (first, second))
-    return all(mine == theirs for mine, theirs in zip(one, other, strict=False))
 
 
 def load(run: str | Path, device: str = "auto", progress: Progress | None = None) -> Predictor:

@@ -54,6 +54,7 @@ class Result(Scores):
     method: str
     preset: str
     recipe_hash: str
+    code: str
     input: str
     features: str | None
     changes: list[str]

@@ -12,12 +12,16 @@ from zoo_core.experiments.job import Job, Plan, load_again
 from zoo_core.experiments.protocol import mark
 from zoo_core.experiments.result import Result, fields_of
 from zoo_core.experiments.saved import open_model
+from zoo_core.experiments.sweep import MANIFEST
 from zoo_core.interfaces.errors import ZooError, refuse
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.progress import Progress
 from zoo_core.recipes.document import leaves
 from zoo_core.recipes.resolve import Request, resolve
 from zoo_core.registry.plugins import Registry
+from zoo_core.training.upstream import Identities
+
+CHANGED = "The zoo, a plugin or a weights file changed before this run was resumed, so it may differ from an unbroken run."
 
 
 def run(
@@ -86,9 +90,19 @@ def resume(
             progress.say(f"{folder.path} has finished already. More --epochs would train it further.")
             return folder.read("result.json", Result).model_copy(update={"run": str(folder.path)})
         data = load_again(job.data, job.recipe.chain()[0].input, dataset, data_dir, progress)
+        hardware = Hardware.choose(device, job.precision)
+        if job != stored and (folder.path.resolve().parent / MANIFEST).exists():
+            raise ZooError(
+                f"{folder.path} is part of a sweep, whose table would change with it. Copy it elsewhere first."
+            )
         if job != stored and folder.result.exists():  # the old result must not pass for the new job's
             folder.result.replace(folder.path / f"result-{_epochs(stored)}-epochs.json")
-        return execute(job, data, folder, registry, Hardware.choose(device, job.precision), progress, started)
+        if (code := Identities(registry).code(job.recipe)) != job.code and CHANGED not in job.notes:
+            progress.say(CHANGED)
+            job = job.model_copy(
+                update={"code": f"{job.code[:12]}{code[:12]}", "notes": [*job.notes, CHANGED]}
+            )
+        return execute(job, data, folder, registry, hardware, progress, started)
 
 
 def _epochs(job: Job) -> int:

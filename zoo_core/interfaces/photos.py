@@ -123,9 +123,11 @@ def stored(
 ) -> list[Path]:
     """A `.npy` file in the cache for each photo, computed from its view unless it is there already.
 
-    `key` must cover all that `view` and `compute` depend on. Work that is interrupted goes on where it was.
+    `key` must cover all that `view` and `compute` depend on, beyond this module and `backbones`.
+    Work that is interrupted goes on where it was.
     """
-    folder = cache_dir() / "photos" / key
+    code = (sha256(Path(__file__).with_name(name))[:4] for name in ("photos.py", "backbones.py"))
+    folder = cache_dir() / "photos" / "".join([key, *code])
     files = [folder / f"{digest.decode()}.npy" for digest in photos.digests]
     due = {file: path for file, path in zip(files, photos.paths, strict=True) if not file.exists()}
     if due:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from torch import nn
 
 from zoo_core.interfaces.errors import ZooError, suggest
 from zoo_core.interfaces.roles import Loss
@@ -11,6 +12,8 @@ from zoo_core.interfaces.stage import Step, StepOptions, Weight
 from zoo_core.recipes.document import SECTIONS, Table
 from zoo_core.recipes.recipe import SLOT_ROLES, Recipe, part_and_options, role_of, weight_of
 from zoo_core.registry.plugins import Registry
+
+RESERVED = {*dir(nn.ModuleDict()), "", "batches", "features", "images"}
 
 
 def worded(error: ValidationError, model: type[BaseModel], where: str) -> list[str]:
@@ -46,6 +49,9 @@ def fill_defaults(table: Table, registry: Registry) -> list[str]:
             if section == "stages" and isinstance(content.get("batches"), dict):
                 problems += _fill(content["batches"], "batches", f"stages.{slot}.batches", registry)
     names = [slot for section in SECTIONS for slot in table[section]]
+    problems += [
+        f"A slot cannot be called '{slot}'. Rename it." for slot in names if "." in slot or slot in RESERVED
+    ]
     return problems + [
         f"Two slots are called '{slot}'. Rename one." for slot in names if names.count(slot) > 1
     ]
@@ -184,6 +190,7 @@ class Wiring:
             trained = trained.union(self._slots(name), *map(self.reached, steps))
         readers = ["classifier", *self.recipe.losses]
         read = {slot: reader for reader in reversed(readers) for slot in self._slots(reader)}
+        read["embedder"] = "classifier"
         return {slot: self.names[reader] for slot, reader in read.items() if slot not in trained}
 
     def _slots(self, slot: str, but: Collection[str] = ()) -> set[str]:

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from zoo_core.interfaces.errors import ZooError, suggest
+from zoo_core.interfaces.stage import Weight
 from zoo_core.recipes.document import SECTIONS, Draft, Table, leaves
 from zoo_core.recipes.recipe import SLOT_ROLES, part_and_options, role_of
 from zoo_core.registry.plugins import Registry
 
 NONE = "none"
+CARRIED = ("weight", "ramp", "on", "end")  # they follow from a slot's place in the recipe, whatever its part
 YOU = "set by you"
 
 
@@ -53,13 +55,14 @@ def use(draft: Draft, slot: str, name: str, registry: Registry) -> None:
         return
     table[section][slot] = {"use": name}
     draft.sources[f"{section}.{slot}.use"] = YOU
-    if section == "losses" and name != NONE:  # a loss keeps its weight, and the rows that it works on
-        takes = (
-            "weight",
-            "ramp",
-            *(["on"] if "on" in registry.part("loss", name).Options.model_fields else []),
-        )
-        table[section][slot] |= {key: old[key] for key in takes if key in old}
+    if name in registry.parts[role_of(section, slot)] and section != "stages":
+        options = registry.part(role_of(section, slot), name).Options.model_fields
+        kept = {
+            key: old[key]
+            for key in CARRIED
+            if key in old and (key in options or (section == "losses" and key in Weight.model_fields))
+        }
+        table[section][slot] |= kept
 
 
 def set_value(draft: Draft, key: str, value: Any) -> None:
@@ -111,8 +114,10 @@ def drop_unused(table: Table) -> None:
         for holder in (stage, *(step for step in steps.values() if isinstance(step, dict))):
             for key in {"accumulate", "frozen", "losses", "update"} & set(holder):
                 holder[key] = kept(holder[key])
-        for slot in gone & set(stage.get("optimisers", ())):
-            del stage["optimisers"][slot]
+        if isinstance(stage.get("optimisers"), dict):
+            stage["optimisers"] = {
+                slot: each for slot, each in stage["optimisers"].items() if slot not in gone
+            }
         stage["steps"] = {
             key: step for key, step in steps.items() if not isinstance(step, dict) or step.get("losses") != []
         }

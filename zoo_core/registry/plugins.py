@@ -34,13 +34,17 @@ class Plugin:
     problems: list[str] = field(default_factory=list)
 
 
+def plugin_files() -> list[Path]:
+    return [Path(path) for path in os.environ.get(FILES, "").split(os.pathsep) if path]
+
+
 def add_plugin(path: str | Path) -> None:
     """Load one Python file as a plugin, from now on, with no packaging."""
     path = Path(path).expanduser().resolve()
     if path.suffix != ".py" or not path.is_file():
         raise ZooError(f"There is no Python file at {path}.")
     before = os.environ.get(FILES, "")
-    os.environ[FILES] = os.pathsep.join(dict.fromkeys([*filter(None, before.split(os.pathsep)), str(path)]))
+    os.environ[FILES] = os.pathsep.join(map(str, dict.fromkeys([*plugin_files(), path])))
     problems = [each for plugin in Registry().plugins if plugin.name == path.name for each in plugin.problems]
     if problems:
         os.environ[FILES] = before
@@ -92,7 +96,7 @@ class Registry:
                 self.plugins[-1].problems += [
                     f"needs {name}, which is not installed" for name in _lacking(point.dist)
                 ]
-        for path in map(Path, filter(None, os.environ.get(FILES, "").split(os.pathsep))):
+        for path in plugin_files():
             self._add(Plugin(path.name, "file"), partial(_load_file, path))
 
     def _add(self, plugin: Plugin, load: Callable[[], Any]) -> None:

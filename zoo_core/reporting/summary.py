@@ -22,6 +22,8 @@ NEEDED = (
     "method",
     "preset",
     "recipe_hash",
+    "code",
+    "hardware",
     "seed",
     "selection",
     "data",
@@ -86,7 +88,9 @@ def summarise(folders: Iterable[str | Path], notes: list[str]) -> list[Block]:
         block = blocks.setdefault(key, Block(title))
         variant = entry["variant"] if entry.get("ablation") else None
         label = f"{entry['family']}: {variant}" if variant else _label(result)
-        row = block.rows.setdefault((result["method"], result["recipe_hash"], variant and label), Row(label))
+        row = block.rows.setdefault(
+            (result["method"], *_makers(result).values(), variant and label), Row(label)
+        )
         other = row.runs.setdefault(result["seed"], result)
         if other is not result:
             same = all(other[score] == result[score] for score in SCORES)
@@ -114,6 +118,15 @@ def summarise(folders: Iterable[str | Path], notes: list[str]) -> list[Block]:
     return _told_apart(blocks)
 
 
+def _makers(result: Record) -> dict[str, str]:
+    """What the runs of one row share, beside their method and their data."""
+    return {
+        "recipe": result["recipe_hash"][:8],
+        "code": result["code"][-8:],
+        "precision": result["hardware"]["precision"],
+    }
+
+
 def _label(result: Record) -> str:
     words = [result["method"], *([f"--features {result['features']}"] if result.get("features") else [])]
     words += [] if result["preset"] == "fast" else [f"({result['preset']})"]
@@ -136,13 +149,14 @@ def _told_apart(blocks: dict[tuple[Any, ...], Block]) -> list[Block]:
             if any((name, value) not in twin for twin in twins)
         ]
         block.title += f" [{', '.join(differing)}]" if differing else ""
-        labels = [row.label for row in block.rows.values()]
-        for row in block.rows.values():
-            row.label += (
-                f" [recipe {row.first['recipe_hash'][:6]}]"
-                if row.runs and labels.count(row.label) > 1
-                else ""
-            )
+        rows = [(row.label, row, _makers(row.first)) for row in block.rows.values() if row.runs]
+        for label, row, own in rows:
+            apart = [
+                f"{key} {value}"
+                for key, value in own.items()
+                if any(name == label and other[key] != value for name, _, other in rows)
+            ]
+            row.label += f" [{', '.join(apart)}]" if apart else ""
     return list(blocks.values())
 
 

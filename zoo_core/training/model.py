@@ -11,12 +11,13 @@ from torch import Tensor, nn
 
 from zoo_core.data.splits import Inputs, Task
 from zoo_core.interfaces.batch import Outputs, TrainingData
-from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.errors import ZooError, refuse
 from zoo_core.interfaces.part import Part, Parts, Sizes
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
 from zoo_core.interfaces.roles import Choice, FinalClassifier, Scaler
 from zoo_core.interfaces.tensors import save_tensors
+from zoo_core.recipes.check import Wiring
 from zoo_core.recipes.recipe import Recipe, part_and_options
 from zoo_core.registry.plugins import Registry
 from zoo_core.training.seeds import derive, seeded
@@ -96,6 +97,19 @@ class Model(nn.Module):
                 f"The {self.parts.describe(slot)} gave NaN or infinity. Check the scale of the inputs."
             )
         return scaled
+
+    def learns(self, slot: str) -> bool:
+        return any(weight.requires_grad for weight in self.parts[slot].parameters())
+
+    def refuse_untrained_parts(self) -> None:
+        wiring = Wiring(self.recipe, self.registry)
+        problems = [
+            f"{reader} reads {wiring.names[slot]}, whose weights no loss trains. "
+            f"Add a loss for it and name it in that step's `update`, or swap it for a part that has no weights."
+            for slot, reader in wiring.untrained().items()
+            if self.learns(slot)
+        ]
+        refuse(f"The recipe {self.recipe.name} cannot run", problems)
 
     def passed_on(self) -> list[str]:
         """The outputs that a recipe behind this one takes. A swapped embedder may lack the ones that were named."""

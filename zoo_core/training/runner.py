@@ -9,14 +9,13 @@ import torch
 from torch import Tensor
 
 from zoo_core.data.splits import Task
-from zoo_core.interfaces.errors import NotFinite, ZooError, refuse
+from zoo_core.interfaces.errors import NotFinite, ZooError
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.part import Sizes
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
 from zoo_core.interfaces.stage import Batches, Session, Stage
 from zoo_core.interfaces.tensors import prefixed, under
-from zoo_core.recipes.check import Wiring
 from zoo_core.recipes.recipe import Recipe, part_and_options, weight_of
 from zoo_core.registry.plugins import Registry
 from zoo_core.training.checkpoints import Checkpoints, Place
@@ -41,13 +40,14 @@ class Workshop:
 class Runner:
     """Holds a `Task`, and so never a row that it will be scored on."""
 
-    def __init__(self, recipe: Recipe, task: Task, shop: Workshop, name: str) -> None:
-        self.shop, self.name = shop, name
+    def __init__(self, recipe: Recipe, task: Task, shop: Workshop, name: str, key: str = "") -> None:
+        """`name` is the pass's. A checkpoint is taken up only under the `key` that it was saved with."""
+        self.shop, self.name, self._checkpoint = shop, name, f"{name} {key}".strip()
         classes, attributes = task.class_vectors.shape
         inputs = task.train.inputs
         sizes = Sizes(0 if isinstance(inputs, Photos) else inputs.shape[1], attributes, task.seen, classes)
         self.model = Model(recipe, sizes, shop.registry, shop.seed).to(shop.hardware.device)
-        self._refuse_untrained_parts()
+        self.model.refuse_untrained_parts()
         if self.model.upstream:
             self._train_upstream(self.model.upstream, task)
         self.data = self.model.adopt(task, shop.progress)
@@ -64,8 +64,9 @@ class Runner:
         shop, name = self.shop, f"{self.name}, {upstream.recipe.name} features"
 
         def train() -> Model:
-            runner = Runner(upstream.recipe, task, shop, name)
-            list(runner.train())
+            runner = Runner(upstream.recipe, task, shop, name, key)
+            if upstream.learns("embedder"):  # nothing else reaches the next recipe
+                list(runner.train())
             return runner.model
 
         key = Identities(shop.registry).of(
@@ -74,17 +75,6 @@ class Runner:
         if load_or_train(upstream, key, train):
             shop.progress.say(f"{name}: from the cache")
             shop.log({"pass": name, "cached": key})
-
-    def _refuse_untrained_parts(self) -> None:
-        wiring = Wiring(self.model.recipe, self.shop.registry)
-        problems = [
-            f"{reader} reads {wiring.names[slot]}, whose weights no loss trains. "
-            f"Add a loss for it, and name it in that step's `update`."
-            for slot, reader in wiring.untrained().items()
-            if slot != "embedder"
-            and any(weight.requires_grad for weight in self.model.parts[slot].parameters())
-        ]
-        refuse(f"The recipe {self.model.recipe.name} cannot run", problems)
 
     def _stage(self, slot: str) -> tuple[Stage, Session]:
         recipe, parts, registry = self.model.recipe, self.model.parts, self.shop.registry
@@ -143,7 +133,7 @@ class Runner:
 
     def _resume(self, plan: list[int]) -> dict[str, Tensor]:
         """Take up the pass's checkpoint, unless it is past the end that is wanted now."""
-        place, saved = self.shop.checkpoints.load(self.name)
+        place, saved = self.shop.checkpoints.load(self._checkpoint)
         if not saved or (place.epoch, place.iteration) > (plan[place.stage], 0):
             return {}
         self.place, self.kept = place, under("kept", saved)
@@ -159,7 +149,7 @@ class Runner:
         tensors = prefixed("kept", self.kept)
         for name, holder in self._states(stage).items():
             tensors |= prefixed(name, holder.state_dict())
-        self.shop.checkpoints.save(self.name, self.place, tensors)
+        self.shop.checkpoints.save(self._checkpoint, self.place, tensors)
 
     def _restore(self, stage: Stage, saved: dict[str, Tensor]) -> None:
         try:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -15,12 +16,14 @@ from zoo_core.registry.plugins import Registry
 from zoo_core.registry.sources import source_files
 from zoo_core.training.model import Model
 
+_AT_FIRST: dict[Path, str] = {}  # each source file's hash when this process first used it
+
 
 def named_files(recipe: Recipe) -> list[Path]:
     """The files that a recipe chain's settings name, such as a backbone's weights."""
     values = (value for link in recipe.chain() for _, _, table in link.slots() for _, value in leaves(table))
-    paths = (Path(value).expanduser() for value in values if isinstance(value, str) and Path(value).suffix)
-    return [path for path in paths if path.is_file()]
+    paths = (Path(value).expanduser() for value in values if isinstance(value, str))
+    return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 (`Path` raises on a long text)
 
 
 class Identities:
@@ -32,6 +35,9 @@ class Identities:
         self._sources = cache(source_files)
 
     def of(self, recipe: Recipe, *more: object) -> str:
+        return _hashed([recipe.digest(), self.code(recipe), *more])
+
+    def code(self, recipe: Recipe) -> str:
         used = [(role, table) for link in recipe.chain() for _, role, table in link.slots()]
         used += [
             ("batches", table["batches"]) for role, table in used if role == "stage" and "batches" in table
@@ -39,8 +45,18 @@ class Identities:
         modules = frozenset(
             self._registry.parts[role][table["use"]].target.partition(":")[0] for role, table in used
         )
-        files = sorted(map(self._hash, [*self._sources(modules), *named_files(recipe)]))
-        return hashlib.sha256(json.dumps([recipe.digest(), files, *more]).encode()).hexdigest()[:24]
+        sources = self._sources(modules)
+        # A file that is edited while its old code is still running matches neither version.
+        hashes = [
+            each
+            for path in sources
+            for each in {self._hash(path), _AT_FIRST.setdefault(path, self._hash(path))}
+        ]
+        return _hashed(sorted([*hashes, *map(self._hash, named_files(recipe))]))
+
+
+def _hashed(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
 
 
 def load_or_train(model: Model, key: str, train: Callable[[], Model]) -> bool:

@@ -172,6 +172,6 @@ class LatentSoftmax(Softmax):
         chunks = [_of_rows(self.parts.embedder(chunk)) for chunk in data.inputs.split(2048)]
         real = Gaussian(*(torch.cat(column)[rows] for column in zip(*chunks, strict=True)))
         unseen = torch.arange(data.seen, len(data.class_vectors), device=device)
-        unseen = unseen.repeat_interleave(self.options.synthetic_per_class)
+        unseen = unseen.repeat_interleave(self._per_class(data))
         codes = [coders.sample(real), coders.sample(coders.of_classes(data.class_vectors, unseen))]
         return torch.cat(codes), torch.cat([data.labels[rows], unseen])

@@ -90,10 +90,12 @@ class Softmax(FinalClassifier):
     def needs(cls, options: Any) -> list[str]:
         return ["generator", "embedder"]
 
+    def _per_class(self, data: TrainingData) -> int:
+        wanted, most = self.options.synthetic_per_class, self.options.most_synthetic
+        return min(wanted, ceil(most / (len(data.class_vectors) - data.seen))) if most else wanted
+
     def _rows(self, data: TrainingData) -> tuple[Tensor, Tensor]:
-        wanted, unseen = self.options.synthetic_per_class, len(data.class_vectors) - data.seen
-        allowed = ceil(self.options.most_synthetic / unseen) if self.options.most_synthetic else wanted
-        return real_and_synthetic(self.parts, data, min(wanted, allowed))
+        return real_and_synthetic(self.parts, data, self._per_class(data))
 
     def fit(self, data: TrainingData) -> None:
         embeddings, labels = self._rows(data)

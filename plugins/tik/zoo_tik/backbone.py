@@ -2,6 +2,7 @@
 
 from functools import partial
 from math import isqrt
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,11 +13,12 @@ from torch import Tensor, nn
 from zoo_core.interfaces.backbones import make_backbone, pixels, weights_key
 from zoo_core.interfaces.batch import Outputs
 from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.files import sha256
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.photos import Photos, centre_view, stored
 from zoo_core.interfaces.progress import Progress
 from zoo_core.interfaces.roles import Embedder
-from zoo_tik.cut import front, last_stage
+from zoo_tik.cut import front, last_stage, takes_crops
 from zoo_tik.heads import Heads
 from zoo_tik.sources import CENTRE, PhotoRows, StoredMaps
 
@@ -49,6 +51,7 @@ class Backbone(Embedder):
                     f"{options.model} cannot be cut before its last stage. "
                     "Train all of it: `--set embedder.trained=all --use batches=photo_views`."
                 )
+            self._crops = takes_crops(self.backbone, self._tail(), blank)
             self.backbone.requires_grad_(False)
             self._tail().requires_grad_()
         with torch.no_grad():
@@ -112,15 +115,15 @@ class Backbone(Embedder):
             )
             return found.half().contiguous().cpu().numpy()
 
-        copies = []
+        copies, code = (
+            [],
+            [sha256(Path(__file__).with_name(f"{name}.py")) for name in ("backbone", "cut", "sources")],
+        )
         for mirrored in (False, True) if training else (False,):
-            key = weights_key(frozen, self.options.model, self._last, size, CENTRE, mirrored)
+            key = weights_key(frozen, self.options.model, self._last, size, mirrored, code)
             label = "storing mirrored maps" if mirrored else "storing maps"
             copies.append(stored(inputs, key, view, partial(maps, mirrored=mirrored), progress, label))
-        return StoredMaps(copies, device, grid=self._channels_first())
-
-    def _channels_first(self) -> bool:
-        return not hasattr(self.backbone, "patch_embed")
+        return StoredMaps(copies, device, grid=self._crops)
 
     def _as_map(self, found: Tensor) -> Tensor:
         """[batch, channels, height, width], from tokens and from channels-last families too."""

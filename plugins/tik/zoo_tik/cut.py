@@ -55,3 +55,15 @@ def last_stage(model: Any, pixels: Tensor) -> list[str] | None:
         return names if torch.allclose(found, expected, atol=1e-4) else None
     except (TypeError, RuntimeError):
         return None
+
+
+@torch.no_grad()
+def takes_crops(model: Any, tail: nn.Sequential, pixels: Tensor) -> bool:
+    """Whether the front gives [channels, height, width] maps, and the last stage takes them at any size."""
+    maps = front(model, tail[0], pixels)
+    if maps.ndim != 4 or maps.shape[2] != maps.shape[3] or maps.shape[1] == maps.shape[2]:
+        return False
+    try:
+        return all(tail(maps[..., cut:, cut:]).ndim == 4 for cut in (1, 2) if cut < maps.shape[2] - 1)
+    except (AssertionError, RuntimeError):  # attention over fixed positions
+        return False

@@ -47,7 +47,7 @@ class FeatureViews(TwoViews):
 class MapViews(TwoViews):
     """Each view is a crop of the maps of the photo or of its mirror image, with some channels dropped.
 
-    A transformer's tokens are not cropped.
+    Maps are left whole for a last stage that takes one size only, as a transformer's does.
     """
 
     class Options(Batches.Options):
