@@ -1,12 +1,11 @@
 #!/usr/bin/env bash
-# Regenerates the tables of docs/results.md: results.sh DATA [OUT [methods|chain|ablations|photos]...]
+# Regenerates the tables of docs/results.md: results.sh DATA [OUT [methods|chain|ablations|redrawn|photos]...]
 # DATA holds FLO-resnet50/, CUB-vgg/ and CUB50-images.zip. Runs that have finished in OUT are skipped.
 set -euo pipefail
 data=$1 out=${2:-runs/results}
 shift $(($# < 2 ? $# : 2))
 flo=$data/FLO-resnet50 cub=$data/CUB-vgg
-common=(--seeds 0-2 --device cpu)
-on_ray=("${common[@]}" --ray local)
+on_ray=(--seeds 0-2 --device cpu --ray local)
 
 methods() {
     local all=()
@@ -26,6 +25,18 @@ ablations() {
     zoo ablate cegzsl --dataset "$flo" "${on_ray[@]}" --out "$out/ablations/cegzsl"
 }
 
+redrawn() {
+    local sets=()
+    for seed in 1 2; do
+        for source in "FLO-resnet50 att" "CUB-vgg att" "CUB-vgg sent"; do
+            local folder=$out/draws/${source// /-}-$seed
+            [ -d "$folder" ] || python "$(dirname "$0")/redraw.py" "$data/${source% *}" "${source#* }" "$seed" "$folder"
+            sets+=(--dataset "$folder")
+        done
+    done
+    zoo sweep --method cegzsl --method blend --method sae --method ale "${sets[@]}" "${on_ray[@]}" --seeds 0 --out "$out/redrawn"
+}
+
 photos() {
     local files=$out/CUB50-files
     if [ ! -d "$out/CUB50" ]; then
@@ -33,10 +44,10 @@ photos() {
         zoo data import "$out/CUB50" --images "$files/CUB50/images" --classes "$files/CUB50/classes.csv" \
             --split "$files/CUB50/split.csv" --backbone resnet18.a1_in1k
     fi
-    zoo sweep --method tik --grid input=features,images --dataset "$out/CUB50" "${common[@]}" --out "$out/photos"
+    zoo sweep --method tik --grid input=features,images --dataset "$out/CUB50" "${on_ray[@]}" --out "$out/photos"
 }
 
-for table in ${@:-methods chain ablations photos}; do
+for table in ${@:-methods chain ablations redrawn photos}; do
     "$table" >&2
     zoo report "$out/$table" --format md
 done
