@@ -36,6 +36,7 @@ def test_a_stored_run_scores_as_it_did_on_its_stored_data(folder):
 
 @each_format
 def test_a_stored_checkpoint_resumes(folder):
+    assert checkpoints.Checkpoints(folder / "stopped" / "checkpoints").load("validation")[0].iteration == 1
     resumed = zoo_core.resume(
         shutil.copytree(folder / "stopped", "run"), dataset=folder / "dataset", device="cpu"
     )

@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import zoo_core
 from helpers import REGISTRY, quick_run, toy_arrays
-from zoo_core.training.runner import Runner
+from zoo_core.training.log import EpochTerms
 
 Path(sys.argv[1]).mkdir()
 os.chdir(sys.argv[1])
@@ -33,7 +33,7 @@ zoo_core.import_data(
 )
 
 quick_run("dataset", out="run", precision="float32")
-with suppress(KeyboardInterrupt), patch.object(Runner, "log", lambda *_: signal.raise_signal(signal.SIGINT)):
+with suppress(KeyboardInterrupt), patch.object(EpochTerms, "add", lambda *_: signal.raise_signal(signal.SIGINT)):
     quick_run("dataset", out="stopped", precision="float32")
 for method, front in [*((method, None) for method in REGISTRY.recipes), ("eszsl", "tik")]:
     run = Path(

@@ -157,6 +157,7 @@ def records(blocks: list[Block], against_paper: bool) -> list[dict[str, object]]
                 record |= {key: row.mean(key), f"{key}_sd": row.spread(key)}
             difference, interval = row.difference() or (None, None)
             record |= {"difference": difference, "difference_95": interval, "seconds": row.mean("seconds")}
+            record |= {"oracle_calibrated_harmonic": row.mean("best_harmonic")}
             if against_paper:
                 published = (row.first.get("published") or {}).get("harmonic")
                 record |= {

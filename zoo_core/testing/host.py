@@ -23,7 +23,7 @@ from zoo_core.registry.plugins import Registry
 from zoo_core.training.runner import Runner, Workshop
 
 WIDTHS = {"hidden", "width", "projection", "components", "queue", "channels", "synthetic_per_class"}
-WIDTHS |= {"real_per_class", "class_encoder", "class_decoder", "feature_decoder"}
+WIDTHS |= {"noise", "real_per_class", "class_encoder", "class_decoder", "feature_decoder"}
 COUNTS = ("epochs", "per_epoch", "least_steps", "zsl_epochs", "steps", "times")
 
 
