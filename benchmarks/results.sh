@@ -34,7 +34,10 @@ redrawn() {
             sets+=(--dataset "$folder")
         done
     done
-    zoo sweep --method cegzsl --method blend --method sae --method ale "${sets[@]}" "${on_ray[@]}" --seeds 0 --out "$out/redrawn"
+    # blend, and each set's runner-up in the first table.
+    zoo sweep --method blend --method sae --method ale "${sets[@]}" "${on_ray[@]}" --seeds 0 --out "$out/redrawn/all"
+    zoo sweep --method cegzsl --dataset "$out"/draws/FLO-resnet50-att-1 --dataset "$out"/draws/FLO-resnet50-att-2 \
+        "${on_ray[@]}" --seeds 0 --out "$out/redrawn/flo"
 }
 
 photos() {

@@ -53,7 +53,14 @@ def test_all_mistakes_come_in_one_message_before_any_data_loads():
     mistakes = ["--set", "generator.hiden=3", "--set", "joint.optimiser.rate=-1", "--use", "critic=mpl"]
     mistakes += ["--set", "joint.optimiser.beats=1", "--use", "comparater=relation", "--set", "rate=1"]
     message = refused("run", "cegzsl", "--dataset", "SUN", *mistakes)
-    for words in ("'hidden'", "greater than 0", "'mlp'", "'betas'", "'comparator'", "joint.optimiser.rate?"):
+    for words in (
+        "'hidden'",
+        "greater than 0",
+        "'mlp'",
+        "'betas'",
+        "'comparator'",
+        "or joint.optimiser.rate",
+    ):
         assert words in message
     assert not Path("cache").exists()
 

@@ -33,7 +33,10 @@ zoo_core.import_data(
 )
 
 quick_run("dataset", out="run", precision="float32")
-with suppress(KeyboardInterrupt), patch.object(EpochTerms, "add", lambda *_: signal.raise_signal(signal.SIGINT)):
+with (
+    suppress(KeyboardInterrupt),
+    patch.object(EpochTerms, "add", lambda *_: signal.raise_signal(signal.SIGINT)),
+):
     quick_run("dataset", out="stopped", precision="float32")
 for method, front in [*((method, None) for method in REGISTRY.recipes), ("eszsl", "tik")]:
     run = Path(

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
@@ -33,7 +34,8 @@ def read_imported(folder: Path, semantics: str | None) -> Dataset:
             raise ZooError(f"{path} has format {card['format']}, which needs a newer gzsl-zoo. Upgrade it.")
         facts, recorded = {key: card[key] for key in _FACTS}, card["fingerprints"]
         path = folder / ARRAYS
-        data = Dataset(name=folder.resolve().name, location=str(folder.resolve()), **facts | load_file(path))
+        fields: dict[str, Any] = {**facts, **load_file(path)}
+        data = Dataset(name=folder.resolve().name, location=str(folder.resolve()), **fields)
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise ZooError(
             f"{path} is missing or damaged ({error}). Copy it again, or import the data anew."

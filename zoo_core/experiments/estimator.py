@@ -77,10 +77,9 @@ class Classifier:
             self.method, self.preset, self.use or {}, self.set or {}, self.epochs, "features", self.features
         )
         recipe = resolve(request, None, registry).recipe
-        if hasattr(class_vectors, "columns") and hasattr(
-            class_vectors, "index"
-        ):  # a data frame's index holds labels
-            class_vectors = dict(zip(class_vectors.index, np.asarray(class_vectors), strict=True))
+        frame: Any = class_vectors
+        if hasattr(frame, "columns"):  # a data frame's index holds the labels
+            class_vectors = dict(zip(frame.index, np.asarray(frame), strict=True))
         keyed = isinstance(class_vectors, Mapping)
         vectors = as_matrix(
             list(class_vectors.values()) if isinstance(class_vectors, Mapping) else class_vectors,
