@@ -1,8 +1,8 @@
 """CE-GZSL's paper presets through the real runner, beside a plain script, on made-up data of each shape.
 
 The plain script takes `SHAPE --mode literal|tuned --batch N` and prints its samples a second. Its tuned mode
-uses bfloat16, which a CPU without those instructions emulates very slowly: there it is timed at a small
-batch, and once more with its autocast turned off, which is the fairer rival.
+uses bfloat16, which a CPU without those instructions emulates at minutes an iteration. There it is timed with
+its autocast turned off, which is the fairer rival, and as it stands only if --emulated-batch is given.
 """
 
 import argparse
@@ -94,7 +94,7 @@ def main() -> None:
     parser.add_argument(
         "--emulated-batch",
         type=int,
-        default=64,
+        default=0,
         help="of the tuned mode, on a CPU without bfloat16; 0 leaves it out",
     )
     given = parser.parse_args()
