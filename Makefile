@@ -2,7 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test format
+PLAIN ?= ../shared/bench/plain_cegzsl.py
+FLOWERS ?= ../shared/data/FLO-resnet50
+
+.PHONY: install demo test gpu-check format
 
 install: $(VENV)/.installed
 
@@ -24,6 +27,9 @@ test: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+gpu-check: $(VENV)/.installed-dev
+	$(BIN)/pytest -m cuda; tests=$$?; $(BIN)/python benchmarks/gpu.py $(PLAIN) $(FLOWERS) && exit $$tests
 
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix-only .

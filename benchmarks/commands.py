@@ -1,8 +1,6 @@
 """Whole commands, each beside what it is judged against, on made-up data. Name some, or all run."""
 
 import argparse
-import json
-import shutil
 import sys
 import tempfile
 import time
@@ -10,21 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from common import ZOO, made_up, measure, stored
+from common import ZOO, made_up, measure, runner_for, show, stored
 
-from zoo_core.data.splits import final_split
 from zoo_core.interfaces.hardware import Hardware
-from zoo_core.interfaces.progress import Progress
-from zoo_core.recipes.resolve import Request, resolve
-from zoo_core.registry.plugins import Registry
+from zoo_core.recipes.resolve import Request
 from zoo_core.training.checkpoints import Checkpoints
-from zoo_core.training.runner import Runner, Workshop
 
 Figures = dict[str, float]
-
-
-def startup(folder: Path) -> Figures:
-    return {"list_s": measure([ZOO, "list"], 5)[0], "help_s": measure([ZOO, "--help"], 5)[0]}
 
 
 def memory(folder: Path) -> Figures:
@@ -57,15 +47,11 @@ def memory(folder: Path) -> Figures:
 
 def checkpoint(folder: Path) -> Figures:
     """What one checkpoint of the SUN paper preset takes, beside the time until the next one is due."""
-    data, registry = made_up(1290, 645, 72, 2048, 102), Registry()
-    recipe = resolve(
-        Request("cegzsl", "paper", set={"joint.batches.size": 8, "joint.batches.per_epoch": 1}, epochs=1),
-        "SUN",
-        registry,
-    ).recipe
-    checkpoints = Checkpoints(folder)
-    shop = Workshop(registry, Hardware.choose("cpu"), 0, Progress(), checkpoints=checkpoints)
-    epochs = Runner(recipe, final_split(data).task(data), shop, "final").train()
+    request = Request(
+        "cegzsl", "paper:SUN", set={"joint.batches.size": 8, "joint.batches.per_epoch": 1}, epochs=1
+    )
+    data, checkpoints = made_up(1290, 645, 72, 2048, 102), Checkpoints(folder)
+    epochs = runner_for(request, data, Hardware.choose("cpu"), checkpoints=checkpoints).train()
     next(epochs)
     started = time.monotonic()
     list(epochs)  # all that is left is the checkpoint at the end of the pass
@@ -115,7 +101,7 @@ def imagenet(folder: Path) -> Figures:
 
 
 def sweep(folder: Path) -> Figures:
-    """`eszsl` at APY's size; then, for the skipping and the report, on a small set."""
+    """`eszsl` at APY's size; then, for the skipping, on a small set."""
     data = stored(made_up(5932, 20, 12, 2048, 64), folder / "data")
     alone = measure([ZOO, "run", "eszsl", "--dataset", data, "--out", folder / "alone"])[0]
     each = (
@@ -150,19 +136,7 @@ def sweep(folder: Path) -> Figures:
     ]
     measure(hundred)
     skipping = measure(hundred, 3)[0]
-    result = json.loads((folder / "alone" / "result.json").read_text())
-    for number in range(1000):
-        (folder / "many" / str(number)).mkdir(parents=True)
-        changed = {"seed": number % 10, "recipe_hash": f"{number // 10:06}"}
-        (folder / "many" / str(number) / "result.json").write_text(json.dumps(result | changed, indent=2))
-    report = measure([ZOO, "report", folder / "many"], 3)[0]
-    return {
-        "alone_s": alone,
-        "in_sweep_s": each,
-        "ratio": each / alone,
-        "skip_100_s": skipping,
-        "report_1000_s": report,
-    }
+    return {"alone_s": alone, "in_sweep_s": each, "ratio": each / alone, "skip_100_s": skipping}
 
 
 def ray(folder: Path) -> Figures:
@@ -178,7 +152,7 @@ def ray(folder: Path) -> Figures:
 
 CASES: dict[str, Callable[[Path], Figures]] = {
     case.__name__: case
-    for case in (startup, memory, checkpoint, first_prediction, many_predictions, imagenet, sweep, ray)
+    for case in (memory, checkpoint, first_prediction, many_predictions, imagenet, sweep, ray)
 }
 
 
@@ -186,16 +160,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="|".join(CASES))
     for name in parser.parse_args().cases or CASES:
-        folder = Path(tempfile.mkdtemp())
-        try:
-            print(
-                json.dumps(
-                    {"case": name} | {key: round(value, 2) for key, value in CASES[name](folder).items()}
-                ),
-                flush=True,
-            )
-        finally:
-            shutil.rmtree(folder)
+        with tempfile.TemporaryDirectory() as folder:
+            show({"case": name} | CASES[name](Path(folder)))
 
 
 if __name__ == "__main__":

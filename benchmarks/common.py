@@ -1,18 +1,36 @@
 """What the benchmarks share: made-up data of a given shape, and timing another process."""
 
+import json
+import multiprocessing
 import os
 import subprocess
 import sys
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from zoo_core.data.dataset import Dataset
 from zoo_core.data.imported import write_imported
+from zoo_core.data.splits import final_split
+from zoo_core.interfaces.hardware import Hardware
+from zoo_core.interfaces.progress import Progress
+from zoo_core.recipes.resolve import Request, resolve
+from zoo_core.registry.plugins import Registry
+from zoo_core.training.runner import Runner, Workshop
 
 ZOO = str(Path(sys.executable).with_name("zoo"))
+T = TypeVar("T")
+
+# training rows, seen classes, unseen classes, features, attributes
+SHAPES = {
+    "SUN": (10320, 645, 72, 2048, 102),
+    "AWA2": (23527, 40, 10, 2048, 85),
+    "CUB": (7057, 150, 50, 2048, 1024),
+    "FLO": (5631, 82, 20, 2048, 1024),
+}
 
 
 def made_up(rows: int, seen: int, unseen: int, width: int, attributes: int, tested: int = 2000) -> Dataset:
@@ -38,6 +56,19 @@ def stored(data: Dataset, folder: Path) -> Path:
     return folder
 
 
+def runner_for(request: Request, data: Dataset, hardware: Hardware, **others: Any) -> Runner:
+    """The final pass of a run with seed 0."""
+    registry = Registry()
+    shop = Workshop(registry, hardware, 0, Progress(), **others)
+    return Runner(resolve(request, None, registry).recipe, final_split(data).task(data), shop, "final")
+
+
+def apart(function: Callable[..., T], *arguments: Any) -> T:
+    """Call a function in a new process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 # Linux starts a child's peak memory at its parent's, so a small process in between starts the command.
 _MEASURE = """
 import resource, subprocess, sys, time
@@ -61,14 +92,9 @@ def measure(command: Sequence[object], repeats: int = 1, **environment: str) -> 
     return min(found)
 
 
-def peak_gflops(device: str = "cpu", precision: str = "float32") -> float:
-    """The best rate of a large matrix product."""
-    import torch
-
-    a, b = torch.randn(2, 2048, 2048, device=device, dtype=getattr(torch, precision))
-    times = []
-    for _ in range(8):
-        started = time.perf_counter()
-        (a @ b)[0, 0].item()
-        times.append(time.perf_counter() - started)
-    return 2 * 2048**3 / min(times) / 1e9
+def show(figures: dict[str, Any]) -> None:
+    """One line of JSON."""
+    rounded = {
+        key: float(f"{each:.3g}") if isinstance(each, float) else each for key, each in figures.items()
+    }
+    print(json.dumps(rounded), flush=True)

@@ -5,7 +5,6 @@ torchvision, and run the whole backbone in float32.
 """
 
 import argparse
-import json
 import os
 import tempfile
 import time
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 import timm
 import torch
+from common import runner_for, show
 from PIL import Image
 from torch.nn import functional as F
 from torchvision import transforms
@@ -23,13 +23,10 @@ from torchvision import transforms
 from zoo_core.data.dataset import Dataset
 from zoo_core.data.extraction import Extractor
 from zoo_core.data.load import load_dataset
-from zoo_core.data.splits import final_split
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
-from zoo_core.recipes.resolve import Request, resolve
-from zoo_core.registry.plugins import Registry
-from zoo_core.training.runner import Runner, Workshop
+from zoo_core.recipes.resolve import Request
 
 MODEL, BATCH = "resnet18.a1_in1k", 32
 
@@ -92,11 +89,7 @@ def plain_tik(data: Dataset, photos: Photos, steps: int) -> float:
 
 
 def tik(data: Dataset, photos: Photos, hardware: Hardware, steps: int) -> dict[str, float]:
-    registry, log, data = (
-        Registry(),
-        list[dict[str, Any]](),
-        replace(data, trainval=data.trainval[:: len(data.trainval) // (steps * BATCH)][: steps * BATCH]),
-    )
+    data = replace(data, trainval=data.trainval[:: len(data.trainval) // (steps * BATCH)][: steps * BATCH])
     request = Request(
         "tik",
         input="images",
@@ -104,10 +97,9 @@ def tik(data: Dataset, photos: Photos, hardware: Hardware, steps: int) -> dict[s
         set={"main.batches.per_epoch": steps, "main.batches.size": BATCH},
         epochs=2,
     )
-    shop = Workshop(registry, hardware, 0, Progress(), log.append)
-    runner = Runner(resolve(request, None, registry).recipe, final_split(data).task(data), shop, "final")
+    runner = runner_for(request, data, hardware)
     list(runner.train())
-    zoo, plain = steps * BATCH / log[-1]["seconds"], plain_tik(data, photos, steps)
+    zoo, plain = steps * BATCH / runner.place.log[-1]["seconds"], plain_tik(data, photos, steps)
     return {"zoo": zoo, "plain": plain, "ratio": zoo / plain}
 
 
@@ -126,7 +118,7 @@ def main() -> None:
         }
         cases["tik, fast"] = tik(data, data.photos, hardware, given.photos // BATCH)
     for name, found in cases.items():
-        print(json.dumps({"case": name} | {key: round(value, 3) for key, value in found.items()}))
+        show({"case": name} | found)
 
 
 if __name__ == "__main__":

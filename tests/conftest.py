@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from hypothesis import settings
@@ -7,6 +9,13 @@ from helpers import SHARED, quick_run, toy_arrays, write_photos, write_xlsa
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # read as Triton is imported
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("no GPU")
 
 
 @pytest.fixture(autouse=True)
@@ -17,6 +26,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("ZOO_DATA_MIRROR", "none://no-mirror")
     monkeypatch.delenv("ZOO_DATA_DIR", raising=False)
     monkeypatch.setenv("ZOO_PLUGINS", "")
+    monkeypatch.delenv("ZOO_FAST_CUDA", raising=False)
     torch.manual_seed(0)
 
 

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from click.testing import CliRunner
 from safetensors.torch import load_file
@@ -25,6 +26,7 @@ from zoo_core.training.runner import Runner, Workshop
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 REGISTRY = Registry()
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
 def toy_arrays(classes=12, unseen=3, per_class=10, width=20, attributes=6, seed=0):
@@ -89,10 +91,12 @@ def quick_run(dataset, method="cegzsl", **arguments):
     )
 
 
-def quick_runner(dataset, method="cegzsl", set=None, precision="float32", **changes):
+def quick_runner(
+    dataset, method="cegzsl", set=None, precision="float32", device="cpu", recorder=None, **changes
+):
     request = Request(method, set=shrunk(method, **changes) | (set or {}), **changes)
     data = load_dataset(dataset, input=changes.get("input", "features"))
-    shop = Workshop(REGISTRY, Hardware.choose("cpu", precision), 0, Progress(), lambda record: None)
+    shop = Workshop(REGISTRY, Hardware.choose(device, precision), 0, Progress(), recorder=recorder)
     return Runner(resolve(request, None, REGISTRY).recipe, final_split(data).task(data), shop, "final")
 
 

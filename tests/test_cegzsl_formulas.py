@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from helpers import assert_same_gradients, quick_runner
+from helpers import DEVICES, assert_same_gradients, quick_runner
 from zoo_baselines.critic import MLPCritic
 from zoo_cegzsl.basic import ranking_loss
 from zoo_cegzsl.instance import all_positives_loss, one_positive_loss
@@ -18,10 +18,6 @@ from zoo_core.interfaces.part import Parts, Sizes
 from zoo_core.interfaces.roles import Critic
 
 small = st.integers(1, 19)
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
 
 
 def naive_instance(z, labels, temperature, paper):

@@ -108,7 +108,7 @@ def test_a_resume_never_stores_old_upstream_weights_under_an_edited_plugins_key(
     first = quick_run(toy, "sje", features="cegzsl", use={"features.small": "sparse"}, select="last")
     Path(file).write_text(DOCS[0].replace(".mean()", ".sum()"))
     resumed = json.loads(outside(ZOO, "resume", first.run, "--epochs", 3, "--json", "--device", "cpu"))
-    assert len({path.read_bytes() for path in Path("cache/features").glob("*.safetensors")}) == 2
+    assert len(list(Path("cache/features").glob("*.safetensors"))) == 1
     assert "changed before this run was resumed" in resumed["notes"][-1]
 
 
@@ -192,6 +192,25 @@ def test_the_contract_catches_each_kind_of_fault(plug, body, clause):
     start = "class It(Loss):\n    def forward(self, batch):\n        value = batch.embedded('real')['embedding'].sum()"
     plug(f"{start}\n        {body}\n        return value", "loss")
     with pytest.raises(AssertionError, match=f"The loss 'it' fails '[^']*{clause}"):
+        check_part("loss", "it")
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("value = value * float(value.detach() > 0)", "host wait"),
+        ("value = value * torch.tensor(2.0)", "numbers from the host"),
+        ("value = value + batch.labels[batch.labels > 3].sum()", "depends on the data"),
+        ("value = value * (1 + batch.epoch)", "more than tensors and `phase`"),
+    ],
+)
+def test_a_false_claim_to_be_capturable_fails_the_contract(plug, body, cause):
+    start = "class It(Loss, capturable=True):\n    def forward(self, batch):\n"
+    plug(
+        f"{start}        value = batch.embedded('real')['embedding'].sum()\n        {body}\n        return value",
+        "loss",
+    )
+    with pytest.raises(AssertionError, match=f"fails 'replay.*{cause}"):
         check_part("loss", "it")
 
 

@@ -1,6 +1,5 @@
 from math import exp, log
 from pathlib import Path
-from random import Random
 
 import numpy as np
 import pytest
@@ -22,7 +21,6 @@ from zoo_core.testing.host import tiny_task
 from zoo_tik.backbone import Backbone
 from zoo_tik.gate import SecondOrderGate, square_root
 from zoo_tik.moco import instance_loss
-from zoo_tik.photo_views import crop_box, shuffle_tiles
 from zoo_tik.semantic import masked, triplet_loss
 
 
@@ -229,21 +227,6 @@ def test_photos_load_as_they_look():
     assert np.array_equal(open_photo("turned.png"), upright)
     for name, value in (("clear.png", 255), ("grey.png", 90), ("deep.png", 90)):
         assert np.array_equal(open_photo(Path(name)), np.full((2, 2, 3), value)), name
-
-
-@given(st.integers(8, 900), st.integers(8, 900), st.integers(0, 999))
-def test_a_crop_lies_in_the_photo_and_is_not_too_narrow(width, height, seed):
-    left, top, right, bottom = crop_box(width, height, 0.08, Random(seed))
-    assert 0 <= left < right <= width + 1e-6
-    assert 0 <= top < bottom <= height + 1e-6
-    assert 0.749 < (right - left) / (bottom - top) < 1.334
-
-
-def test_shuffled_tiles_hold_the_same_pixels():
-    values = np.random.default_rng(0).integers(255, size=(448, 448, 3), dtype=np.uint8)
-    shuffled, inner = np.asarray(shuffle_tiles(Image.fromarray(values), Random(1))), values[10:-10, 10:-10]
-    assert not np.array_equal(shuffled, inner)
-    assert np.array_equal(np.sort(shuffled, None), np.sort(inner, None))
 
 
 @pytest.mark.parametrize(

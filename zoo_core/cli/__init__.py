@@ -1,5 +1,7 @@
 """The `zoo` command. Each command imports what it needs when it runs, so that `zoo --help` is instant."""
 
+import atexit
+import gc
 import signal
 from typing import Any
 
@@ -51,3 +53,4 @@ def main() -> None:
 
     Start with: zoo run cegzsl --dataset shapes
     """
+    atexit.register(gc.freeze)  # else Python spends half a second collecting torch's objects as it exits

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from zoo_core.data.dataset import finite_rows
 from zoo_core.data.limits import check_size
 from zoo_core.data.rows import Features, Labels, text_features, text_labels
 from zoo_core.data.tables import tidy
@@ -48,8 +49,7 @@ def as_float32(values: np.ndarray) -> np.ndarray:
 
 
 def not_finite(name: object, chunks: Iterable[np.ndarray]) -> list[str]:
-    sound = [np.isfinite(chunk.min(1)) & np.isfinite(chunk.max(1)) for chunk in chunks]
-    bad = np.flatnonzero(~np.concatenate([np.zeros(0, dtype=bool), *sound]))
+    bad = np.flatnonzero(~np.concatenate([np.zeros(0, dtype=bool), *map(finite_rows, chunks)]))
     return [f"{name} holds NaN or infinity in rows {some(list(bad))} (counted from 0)."] if len(bad) else []
 
 

@@ -74,7 +74,7 @@ class Dataset:
                 return [f"The numbers in {key} must be from 0 to {most - 1}."]
         found = []
         for what, values in (("features", self.features), ("class vectors", self.class_vectors)):
-            if len(bad := np.flatnonzero(~np.isfinite(values).all(1))):
+            if len(bad := np.flatnonzero(~finite_rows(values))):
                 found.append(f"The {what} hold NaN or infinity, in number {some(list(bad + 1))}.")
         for place, first in enumerate(SPLITS):
             own = getattr(self, first)
@@ -95,6 +95,14 @@ class Dataset:
 
     def _names(self, classes: np.ndarray) -> str:
         return some([self.class_names[each] for each in classes])
+
+
+def finite_rows(values: np.ndarray) -> np.ndarray:
+    """Whether each row is free of NaN and infinity. A row's sum nearly always tells, in one pass."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        sound = np.isfinite(np.einsum("ij->i", values))
+    sound[~sound] = np.isfinite(values[~sound]).all(1)
+    return sound
 
 
 def fingerprint(*arrays: np.ndarray | None) -> str:

@@ -34,7 +34,7 @@ def read_imported(folder: Path, semantics: str | None) -> Dataset:
             raise ZooError(f"{path} has format {card['format']}, which needs a newer gzsl-zoo. Upgrade it.")
         facts, recorded = {key: card[key] for key in _FACTS}, card["fingerprints"]
         path = folder / ARRAYS
-        fields: dict[str, Any] = {**facts, **load_file(path)}
+        fields: dict[str, Any] = {**facts, **load_file(path, backend="pread")}
         data = Dataset(name=folder.resolve().name, location=str(folder.resolve()), **fields)
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise ZooError(

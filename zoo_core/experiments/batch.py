@@ -39,7 +39,6 @@ def attempt(
     """Start or resume a run in a sweep. Returns what went wrong, if anything did."""
     try:
         hardware = Hardware.choose(device, precision)
-        job = job.model_copy(update={"precision": hardware.precision})
         folder.path.mkdir(parents=True, exist_ok=True)
         with folder.claimed():
             if not folder.result.exists():

@@ -67,10 +67,10 @@ def check_data(
             )
         folder = store.folder
     kinds: list[str | None] = [] if semantics or folder is None else list(semantics_in(folder))
-    return [_describe(load_dataset(dataset, kind, data_dir)) for kind in kinds or [semantics]]
+    return [describe(load_dataset(dataset, kind, data_dir)) for kind in kinds or [semantics]]
 
 
-def _describe(data: Dataset) -> Report:
+def describe(data: Dataset) -> Report:
     held = data.validation_classes
     return {
         **{key: getattr(data, key) for key in ("name", "location", "semantics", "version", "counts")},

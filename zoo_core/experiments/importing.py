@@ -16,7 +16,7 @@ from zoo_core.data.folders import photos_under, unreadable
 from zoo_core.data.images import FOLDER
 from zoo_core.data.imported import BACKBONE, write_imported
 from zoo_core.data.tables import key_of
-from zoo_core.experiments.datasets import Report, check_data
+from zoo_core.experiments.datasets import Report, describe
 from zoo_core.interfaces.errors import ZooError, refuse, some
 from zoo_core.interfaces.files import staged
 from zoo_core.interfaces.photos import Photos
@@ -90,8 +90,8 @@ def import_data(
         else:
             matrix, found = rows.matrix, {"backbone": backbone or rows.backbone}
         data = Dataset(
-            name=out.name,
-            location=str(out),
+            name=out.resolve().name,
+            location=str(out.resolve()),
             features=matrix,
             labels=numbers,
             class_vectors=vectors,
@@ -107,7 +107,7 @@ def import_data(
         notes.append(
             "The rows marked val are training rows: validation holds out whole classes, drawn in each run."
         )
-    return [report | {"notes": notes + vector_warnings(table.names, vectors)} for report in check_data(out)]
+    return [describe(data) | {"notes": notes + vector_warnings(table.names, vectors)}]
 
 
 class _FeatureRows:

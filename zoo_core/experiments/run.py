@@ -90,12 +90,12 @@ def resume(
             progress.say(f"{folder.path} has finished already. More --epochs would train it further.")
             return folder.read("result.json", Result).model_copy(update={"run": str(folder.path)})
         data = load_again(job.data, job.recipe.chain()[0].input, dataset, data_dir, progress)
-        hardware = Hardware.choose(device, job.precision)
         if job != stored and (folder.path.resolve().parent / MANIFEST).exists():
             raise ZooError(
                 f"{folder.path} is part of a sweep, whose table would change with it. Copy it elsewhere first."
             )
-        if job != stored and folder.result.exists():  # the old result must not pass for the new job's
+        longer, (job, hardware) = job != stored, _on_hardware(job, device)
+        if longer and folder.result.exists():  # the old result must not pass for the new job's
             folder.result.replace(folder.path / f"result-{_epochs(stored)}-epochs.json")
         if (code := Identities(registry).code(job.recipe)) != job.code and CHANGED not in job.notes:
             progress.say(CHANGED)
@@ -103,6 +103,16 @@ def resume(
                 update={"code": f"{job.code[:12]}{code[:12]}", "notes": [*job.notes, CHANGED]}
             )
         return execute(job, data, folder, registry, hardware, progress, started)
+
+
+def _on_hardware(job: Job, device: str) -> tuple[Job, Hardware]:
+    """Elsewhere bfloat16 is kept only where it would be chosen: emulating it takes minutes an iteration."""
+    hardware = Hardware.choose(device, job.precision)
+    if job.machine in ("", hardware.describe()["name"]):
+        return job, hardware
+    note = f"Part of this run was trained on {job.machine}, in {job.precision}."
+    moved = job.model_copy(update={"notes": list(dict.fromkeys([*job.notes, note]))})
+    return moved, Hardware.choose(device) if job.precision == "bfloat16" else hardware
 
 
 def _epochs(job: Job) -> int:

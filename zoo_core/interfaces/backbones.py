@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +37,14 @@ def make_backbone(name: str, weights: str = "random", **arguments: Any) -> Any:
 
 def pixels(backbone: Any, views: Tensor) -> Tensor:
     """[batch, height, width, 3] in uint8 -> what the backbone was trained on, channels last."""
-    mean, spread = (
-        255 * torch.tensor(backbone.pretrained_cfg[key], device=views.device) for key in ("mean", "std")
-    )
+    mean, spread = (_levels(tuple(backbone.pretrained_cfg[key]), views.device) for key in ("mean", "std"))
     return views.float().sub_(mean).div_(spread).permute(0, 3, 1, 2)
+
+
+@cache
+def _levels(shares: tuple[float, ...], device: torch.device) -> Tensor:
+    """Kept, since a copy to a GPU would stall each step."""
+    return 255 * torch.tensor(shares, device=device)
 
 
 def weights_key(weights: Iterable[Tensor], *settings: object) -> str:

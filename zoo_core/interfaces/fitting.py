@@ -1,5 +1,6 @@
 """What closed-form classifiers are made of."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 import torch
@@ -11,6 +12,7 @@ from zoo_core.interfaces.batch import TrainingData
 from zoo_core.interfaces.part import Parts
 
 CHUNK = 2048
+BLOCK = 256  # columns of a symmetric product that are computed at once
 
 # An option whose values validation chooses among. One value is a grid too.
 Grid = Annotated[
@@ -34,11 +36,19 @@ def class_sums(rows: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tens
 
 def gram(rows: Tensor) -> Tensor:
     """X'X in float64, on the CPU."""
-    total = torch.zeros(rows.shape[1], rows.shape[1], dtype=torch.float64)
-    for chunk in rows.split(CHUNK):
-        chunk = chunk.cpu().double()
-        total.addmm_(chunk.T, chunk)
-    return total
+    return _symmetric_product(chunk.cpu().double() for chunk in rows.split(CHUNK))
+
+
+def _symmetric_product(chunks: Iterable[Tensor]) -> Tensor:
+    """The sum of each chunk's X'X. Only the blocks on and above the diagonal are computed."""
+    total = None
+    for chunk in chunks:
+        width = chunk.shape[1]
+        total = chunk.new_zeros(width, width) if total is None else total
+        for start in range(0, width, BLOCK):
+            total[start : start + BLOCK, start:].addmm_(chunk[:, start : start + BLOCK].T, chunk[:, start:])
+    assert total is not None
+    return total.triu_().add_(total.triu(1).T)
 
 
 def at_most(rows: int) -> Tensor | slice:
@@ -48,9 +58,10 @@ def at_most(rows: int) -> Tensor | slice:
 
 def tamed(rows: Tensor, power: float) -> Tensor:
     """A power that keeps signs, then unit length. A square root evens out the long tails of CNN features."""
-    if power != 1:
-        rows = rows.abs().pow_(power).copysign_(rows)
-    return F.normalize(rows, dim=1)
+    if power == 1:
+        return F.normalize(rows, dim=1)
+    powered = rows.abs().pow_(power).copysign_(rows)
+    return F.normalize(powered, dim=1, out=powered)
 
 
 def principal_axes(centred: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -58,6 +69,33 @@ def principal_axes(centred: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
     Axes along which the rows differ by no more than rounding error are left out, but never all.
     """
-    _, spread, axes = torch.svd_lowrank(centred, min(count + 32, *centred.shape), niter=1)
-    kept = max(1, min(count, int((spread > 1e-4 * spread[0]).sum())))
-    return (spread[:kept] / spread[0]).nan_to_num(1).square(), axes[:, :kept]
+    rank = count + 32
+    if len(centred) <= rank:
+        _, spread, axes = torch.linalg.svd(centred, full_matrices=False)
+        variance, axes = spread.square(), axes.T
+    else:
+        variance, axes = _sketched_axes(centred, min(rank, centred.shape[1]))
+    kept = max(1, min(count, int((variance > 1e-6 * variance[0]).sum())))
+    return (variance[:kept] / variance[0]).nan_to_num(1), axes[:, :kept]
+
+
+def _sketched_axes(centred: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    """The eigenpairs of CZ (Z'CZ)^-1 Z'C, where C = X'X and Z spans C times a random matrix.
+
+    That is a randomised SVD with one power iteration (Halko et al., 2011) in its Nyström form, which
+    factorises nothing as long as the rows.
+    """
+    rows, width = centred.shape
+    whole = (
+        _symmetric_product([centred]) if (rows + 4 * rank) * width < 7 * rows * rank else None
+    )  # if cheaper
+
+    def times_c(columns: Tensor) -> Tensor:
+        return centred.T @ (centred @ columns) if whole is None else whole @ columns
+
+    span = torch.linalg.qr(times_c(torch.randn(width, rank).to(centred)).cpu())[0].to(centred)
+    image = times_c(span)
+    values, turn = (each.to(image) for each in torch.linalg.eigh((span.T @ image).cpu()))
+    factor = image @ (turn / values.clamp(min=1e-6 * float(values[-1]) or 1.0).sqrt())
+    values, turn = (each.flip(-1).to(image) for each in torch.linalg.eigh(gram(factor)))
+    return values, F.normalize(factor @ turn, dim=0)

@@ -1,5 +1,6 @@
 """Where a run computes, and in what precision."""
 
+import os
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +11,17 @@ import torch
 from zoo_core.interfaces.errors import ZooError, suggest
 
 PRECISIONS = ("auto", "float32", "bfloat16")
+FAST_CUDA = "ZOO_FAST_CUDA"
+
+
+def fast_cuda(device: torch.device) -> bool:
+    """Whether to take the CUDA fast paths. None has run on a GPU yet, so they must be asked for."""
+    return device.type == "cuda" and os.environ.get(FAST_CUDA) == "1"
+
+
+def sent(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """From the host to the device. A plain copy would first wait for all that the GPU has queued."""
+    return values.pin_memory().to(device, non_blocking=True) if fast_cuda(device) else values.to(device)
 
 
 @dataclass(frozen=True)
@@ -32,8 +44,8 @@ class Hardware:
             raise ZooError(f"PyTorch {torch.__version__} finds no {device} device here. Use `--device cpu`.")
         if precision not in PRECISIONS:
             raise ZooError(f"No precision is called '{precision}'. {suggest(precision, PRECISIONS)}")
-        if precision == "auto":  # on a GPU, bfloat16 stays a choice until it has been measured there
-            precision = "bfloat16" if device == "cpu" and _cpu_has_bfloat16() else "float32"
+        if precision == "auto":
+            precision = "bfloat16" if _gains_from_bfloat16(torch.device(device)) else "float32"
         return cls(torch.device(device), precision)
 
     def autocast(self) -> torch.autocast:
@@ -45,11 +57,14 @@ class Hardware:
         else:
             name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
         threads = torch.get_num_threads()
-        return {"device": self.device.type, "name": name, "threads": threads, "precision": self.precision}
+        facts = {"device": self.device.type, "name": name, "threads": threads, "precision": self.precision}
+        return facts | ({"fast_cuda": True} if fast_cuda(self.device) else {})
 
 
-def _cpu_has_bfloat16() -> bool:
-    """Whether the CPU has the instructions, and oneDNN may use them. Emulation is slower than float32."""
+def _gains_from_bfloat16(device: torch.device) -> bool:
+    """Whether the device has the instructions, and they may be used. Emulation is slower than float32."""
+    if device.type != "cpu":
+        return fast_cuda(device) and torch.cuda.is_bf16_supported(including_emulation=False)
     has = torch.cpu.get_capabilities()
     native = has.get("amx_bf16") or has.get("avx512_bf16")
     return bool(native and torch.ops.mkldnn._is_mkldnn_bf16_supported())

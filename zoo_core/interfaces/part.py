@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -38,6 +38,16 @@ class Part(nn.Module):
     class Options(Settings):
         pass
 
+    capturable = False
+
+    def __init_subclass__(cls, capturable: bool = False, **others: Any) -> None:
+        """`class Mine(Loss, capturable=True)` lets a GPU replay its steps. A subclass must say so again.
+
+        It promises that, in one `phase`, training runs the same tensor operations on batches of one shape.
+        """
+        super().__init_subclass__(**others)
+        cls.capturable = capturable
+
     def __init__(self, options: Any, parts: Parts) -> None:
         super().__init__()
         self.options = options
@@ -52,6 +62,10 @@ class Part(nn.Module):
     def offers(cls, options: Any) -> list[str]:
         """What other parts can ask of this one, beyond its role."""
         return []
+
+    def phase(self, epoch: int) -> Hashable:
+        """All that a capturable part makes of `batch.epoch`."""
+        return None
 
     def begin_stage(self) -> None:
         """Called as each stage that trains this part starts."""

@@ -13,10 +13,11 @@ from torch import Tensor
 
 from zoo_core.interfaces.batch import Rows, TrainingData
 from zoo_core.interfaces.descent import Descent, Optimiser
+from zoo_core.interfaces.hardware import sent
 from zoo_core.interfaces.part import Part, Settings
 
 
-class Batches(Part):
+class Batches(Part, capturable=True):
     """Shuffled passes over the rows. Subclasses draw in another order, or make views of the rows."""
 
     class Options(Settings):
@@ -38,7 +39,7 @@ class Batches(Part):
     def stream(self, data: TrainingData, rng: torch.Generator) -> Iterator[Rows]:
         """Batch after batch, without end."""
         for index in self.indices(len(data), rng):
-            index = index.to(data.labels.device)
+            index = sent(index, data.labels.device)
             yield Rows(data.inputs.index_select(0, index), data.labels[index])
 
 

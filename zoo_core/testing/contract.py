@@ -18,9 +18,12 @@ from zoo_core.recipes.recipe import Recipe
 from zoo_core.recipes.resolve import Request, resolve
 from zoo_core.registry.plugins import Registry
 from zoo_core.testing.host import hosts, tiny_task
+from zoo_core.testing.tape import Tape
 from zoo_core.training.checkpoints import Checkpoints
 from zoo_core.training.model import Model
 from zoo_core.training.runner import Runner, Workshop
+
+REPLAYED_EPOCHS = 4
 
 
 def check_part(role: str, name: str, options: Mapping[str, Any] | None = None) -> None:
@@ -35,6 +38,7 @@ def check_part(role: str, name: str, options: Mapping[str, Any] | None = None) -
         "a row scores the same alone": trial.alone,
         "save and reload": trial.reloads,
         "resume from a checkpoint": trial.resumes,
+        "replay, if capturable": trial.replays,
         "device and precision": trial.other_hardware,
     }
     for clause, check in clauses.items():
@@ -107,16 +111,8 @@ class _Trial:
         self.recipe, self.slot, self.registry = recipe, slot, registry
         self.task = tiny_task(recipe.input)
 
-    def _runner(
-        self, device: str = "cpu", precision: str = "float32", checkpoints: Checkpoints | None = None
-    ) -> Runner:
-        shop = Workshop(
-            self.registry,
-            Hardware.choose(device, precision),
-            0,
-            Progress(),
-            checkpoints=checkpoints or Checkpoints(),
-        )
+    def _runner(self, device: str = "cpu", precision: str = "float32", **others: Any) -> Runner:
+        shop = Workshop(self.registry, Hardware.choose(device, precision), 0, Progress(), **others)
         return Runner(self.recipe, deepcopy(self.task), shop, "final")
 
     def _finish(self, runner: Runner) -> Tensor:
@@ -212,6 +208,16 @@ class _Trial:
                 self._finish(resumed)
         differing = _differing(self.runner.model.state_dict(), resumed.model.state_dict())
         assert not differing, f"{differing[0]} ends otherwise: keep state that changes in training in buffers"
+
+    def replays(self) -> None:
+        if getattr(self.part, "capturable", False):
+            plain, taped = self._runner(), self._runner(recorder=Tape())
+            for runner in (plain, taped):
+                list(runner.train(REPLAYED_EPOCHS))
+            differing = _differing(plain.model.state_dict(), taped.model.state_dict())
+            assert not differing, (
+                f"{differing[0]} ends otherwise: its steps depend on more than tensors and `phase`"
+            )
 
     def other_hardware(self) -> None:
         cuda = [("cuda", "float32"), ("cuda", "bfloat16")] if torch.cuda.is_available() else []

@@ -8,7 +8,7 @@ from torch import Tensor
 from zoo_core.interfaces.stage import Batches
 
 
-class RandomDraws(Batches):
+class RandomDraws(Batches, capturable=True):
     """Each batch is distinct rows, drawn without regard to earlier batches; all rows, if there are fewer."""
 
     def indices(self, rows: int, rng: torch.Generator) -> Iterator[Tensor]:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from zoo_core.data.splits import Inputs, Task
 from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.errors import ZooError, refuse
+from zoo_core.interfaces.memory import keep_freed_memory
 from zoo_core.interfaces.part import Part, Parts, Sizes
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
@@ -37,6 +38,7 @@ class Model(nn.Module):
         self, recipe: Recipe, given: Sizes, registry: Registry, seed: int, losses: bool = True
     ) -> None:
         super().__init__()
+        keep_freed_memory()
         self.recipe, self.given, self.registry, self.seed = recipe, given, registry, seed
         self.register_buffer("class_vectors", torch.zeros(given.classes, given.attributes))
         self.upstream = recipe.features and Model(recipe.features, given, registry, seed, losses=False)
@@ -122,8 +124,15 @@ class Model(nn.Module):
             return torch.cat([torch.cat([outputs[name] for name in names], 1) for outputs in chunks])
         return inputs if isinstance(inputs, Photos) else torch.asarray(inputs, device=self.device)
 
+    def take_front(self, weights: dict[str, Tensor]) -> None:
+        """Take on all that comes between raw and scaled rows: the upstream model and the scalers."""
+        front = ("upstream.", *(f"owned.{slot}." for slot in SCALED))
+        self.load_state_dict(
+            {key: each for key, each in weights.items() if key.startswith(front)}, strict=False
+        )
+
     @torch.no_grad()
-    def adopt(self, task: Task, progress: Progress) -> TrainingData:
+    def adopt(self, task: Task, progress: Progress, fitted: bool = False) -> TrainingData:
         """Fit the scalers on a task's rows and seen classes, and return its data, scaled, on the device."""
         self.class_vectors.copy_(torch.from_numpy(task.class_vectors))
         with seeded(derive(self.seed, "pretrained"), self.device):
@@ -132,7 +141,7 @@ class Model(nn.Module):
         labels = torch.from_numpy(task.train.labels).to(self.device)
         classes = self.class_vectors[: task.seen], torch.arange(task.seen, device=self.device)
         for slot, fitted_on in (("feature_scaler", (rows, labels)), ("class_scaler", classes)):
-            if slot in self.parts:
+            if slot in self.parts and not fitted:
                 with seeded(derive(self.seed, "fit", slot), self.device):
                     self._scaler(slot).fit(*fitted_on)
         rows = self.parts.embedder.prepare(self._scale("feature_scaler", rows), progress, training=True)

@@ -1,7 +1,8 @@
 """Trains one model on one task, stage after stage."""
 
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -9,11 +10,12 @@ import torch
 from torch import Tensor
 
 from zoo_core.data.splits import Task
-from zoo_core.interfaces.errors import NotFinite, ZooError
-from zoo_core.interfaces.hardware import Hardware
+from zoo_core.interfaces.errors import NotFinite, ZooError, some
+from zoo_core.interfaces.hardware import Hardware, fast_cuda
 from zoo_core.interfaces.part import Sizes
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
+from zoo_core.interfaces.roles import FinalClassifier, Scaler
 from zoo_core.interfaces.stage import Batches, Session, Stage
 from zoo_core.interfaces.tensors import prefixed, under
 from zoo_core.recipes.recipe import Recipe, part_and_options, weight_of
@@ -21,7 +23,9 @@ from zoo_core.registry.plugins import Registry
 from zoo_core.training.checkpoints import Checkpoints, Place
 from zoo_core.training.log import EpochTerms, Write
 from zoo_core.training.model import Model
+from zoo_core.training.replay import CudaGraphs, Recorder
 from zoo_core.training.seeds import derive, reseed, seeded
+from zoo_core.training.steps import Steps
 from zoo_core.training.upstream import Identities, load_or_train
 
 
@@ -35,6 +39,7 @@ class Workshop:
     progress: Progress
     log: Write = lambda record: None
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    recorder: Recorder | None = None  # in place of CUDA's graphs, which `fast_cuda` turns on
 
 
 class Runner:
@@ -48,9 +53,14 @@ class Runner:
         sizes = Sizes(0 if isinstance(inputs, Photos) else inputs.shape[1], attributes, task.seen, classes)
         self.model = Model(recipe, sizes, shop.registry, shop.seed).to(shop.hardware.device)
         self.model.refuse_untrained_parts()
-        if self.model.upstream:
+        self._found = shop.checkpoints.load(self._checkpoint)
+        weights = under("model", self._found[1])
+        if weights:  # fitted again on other hardware, the front would give other rows than these weights know
+            with self._fitting_checkpoint():
+                self.model.take_front(weights)
+        elif self.model.upstream:
             self._train_upstream(self.model.upstream, task)
-        self.data = self.model.adopt(task, shop.progress)
+        self.data = self.model.adopt(task, shop.progress, fitted=bool(weights))
         self.stages = {slot: self._stage(slot) for slot in recipe.stages}
         self.place = Place()
         self.kept: dict[str, Tensor] = {}  # what the caller has found between epochs; checkpoints hold it
@@ -86,7 +96,24 @@ class Runner:
         weights = {loss: weight_of(table) for loss, table in recipe.losses.items()}
         session = Session(self.data, weights, batches, torch.Generator(), self.shop.hardware.autocast)
         with seeded(derive(self.shop.seed, "start", slot), self.model.device):
-            return cast(Stage, stage(options, parts).to(self.model.device)), session
+            built = cast(Stage, stage(options, parts).to(self.model.device))
+        if isinstance(built, Steps):
+            built.recorder = self._recorder(slot, batches)
+        return built, session
+
+    def _recorder(self, stage: str, batches: Batches | None) -> Recorder | None:
+        if not (self.shop.recorder or fast_cuda(self.model.device)):
+            return None
+        parts = self.model.parts
+        trained = [slot for slot in parts if not isinstance(parts[slot], Scaler | FinalClassifier)]
+        plain = [parts.describe(slot) for slot in trained if not parts[slot].capturable]
+        plain += [] if batches and batches.capturable else ["batches"]
+        if plain:
+            self.shop.progress.say(
+                f"Stage '{stage}' runs without CUDA graphs. Not capturable: {some(plain)}."
+            )
+            return None
+        return self.shop.recorder or CudaGraphs()
 
     @property
     def epochs(self) -> int:
@@ -133,7 +160,7 @@ class Runner:
 
     def _resume(self, plan: list[int]) -> dict[str, Tensor]:
         """Take up the pass's checkpoint, unless it is past the end that is wanted now."""
-        place, saved = self.shop.checkpoints.load(self._checkpoint)
+        (place, saved), self._found = self._found, (Place(), {})
         if not saved or (place.epoch, place.iteration) > (plan[place.stage], 0):
             return {}
         self.place, self.kept = place, under("kept", saved)
@@ -152,9 +179,14 @@ class Runner:
         self.shop.checkpoints.save(self._checkpoint, self.place, tensors)
 
     def _restore(self, stage: Stage, saved: dict[str, Tensor]) -> None:
-        try:
+        with self._fitting_checkpoint():
             for name, holder in self._states(stage).items():
                 holder.load_state_dict(under(name, saved))
+
+    @contextmanager
+    def _fitting_checkpoint(self) -> Iterator[None]:
+        try:
+            yield
         except (RuntimeError, KeyError, IndexError) as error:
             raise ZooError(
                 f"The checkpoints in {self.shop.checkpoints.folder} do not fit the parts as they are now. "

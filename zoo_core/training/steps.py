@@ -1,7 +1,8 @@
 """The built-in stage: a list of optimiser steps, repeated."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import cast
 
 import torch
@@ -12,6 +13,7 @@ from zoo_core.interfaces.descent import Descent
 from zoo_core.interfaces.errors import NotFinite, ZooError
 from zoo_core.interfaces.roles import Loss
 from zoo_core.interfaces.stage import Session, Stage, Step, StepOptions, Term
+from zoo_core.training.replay import Recorder, Replays
 
 
 class Steps(Stage):
@@ -24,6 +26,7 @@ class Steps(Stage):
         pass
 
     options: StepOptions
+    recorder: Recorder | None = None  # set by the runner, if every part is capturable
 
     def iterations(self, session: Session) -> int:
         assert session.batches is not None
@@ -57,10 +60,12 @@ class Steps(Stage):
             slot: Descent(self._weights[slot], options.optimisers.get(slot, options.optimiser))
             for slot in taught
         }
+        # Whether an accumulated gradient is there yet changes the operations.
+        self._replays = Replays(self.recorder) if self.recorder and not options.accumulate else None
         try:
             yield
         finally:
-            self.optimisers = {}
+            self.optimisers, self._replays = {}, None
             for slot in parts:
                 parts[slot].eval().zero_grad()
             for weight in trainable:
@@ -76,20 +81,32 @@ class Steps(Stage):
             )
             if not done:
                 optimiser.zero_grad()
+        if self._replays:
+            rates = [optimiser.rate for optimiser in self.optimisers.values()]
+            self._replays.hold([*rates, *(weight.at(epoch) for weight in session.loss_weights.values())])
         self._stream = session.batches.stream(session.data, session.rng)
         for _ in range(done):
-            list(self._updates())
+            list(self._draws())
 
-    def _updates(self) -> Iterator[tuple[str, Step, Rows]]:
+    def _draws(self) -> Iterator[Rows]:
+        """The rows of each of an iteration's updates."""
         rows = None
-        for name, step in self.options.steps.items():
-            for _ in range(step.times):
-                rows = next(self._stream) if step.batch == "fresh" or rows is None else rows
-                yield name, step, rows
+        for _, step in self._updates():
+            rows = next(self._stream) if step.batch == "fresh" or rows is None else rows
+            yield rows
+
+    def _updates(self) -> list[tuple[str, Step]]:
+        return [(name, step) for name, step in self.options.steps.items() for _ in range(step.times)]
 
     def iterate(self, session: Session) -> list[Term]:
+        if not self._replays:
+            return self._iterate_on(session, self._draws())
+        phases = tuple(self.parts[slot].phase(self._epoch) for slot in self.parts)
+        return self._replays.run(partial(self._iterate_on, session), list(self._draws()), phases)
+
+    def _iterate_on(self, session: Session, drawn: Iterable[Rows]) -> list[Term]:
         terms = []
-        for name, step, rows in self._updates():
+        for (name, step), rows in zip(self._updates(), drawn, strict=True):
             self._teach(step)
             terms += self._update(
                 session, name, step, Batch(rows, self._class_vectors, self.parts, self._epoch)
@@ -116,9 +133,8 @@ class Steps(Stage):
             values = [self.parts.checked(slot, loss(batch), ()).float() for slot, loss in losses.items()]
         terms = [Term(name, *term) for term in zip(losses, map(Tensor.detach, values), weights, strict=True)]
         total = torch.stack([weight * value for weight, value in zip(weights, values, strict=True)]).sum()
-        if (
-            total.device.type == "cpu" and not total.isfinite()
-        ):  # a GPU's terms are read later, not to stall it
+        # A GPU's terms are read later, so as not to stall it.
+        if total.is_cpu and not self._replays and not total.isfinite():
             term = next((term for term in terms if not term.value.isfinite()), terms[0])
             raise NotFinite(name, term.loss, float(term.value * term.weight), batch.first_not_finite())
         if not total.requires_grad:

@@ -27,7 +27,7 @@ class Gaussian(NamedTuple):
     log_variance: Tensor
 
 
-class Latent(Embedder):
+class Latent(Embedder, capturable=True):
     """The encoder of features. The embedding is the code's mean."""
 
     class Options(Settings):
@@ -51,7 +51,7 @@ class Latent(Embedder):
         return dict(zip(self.widths, wide(self.encode(inputs)).chunk(2, dim=1), strict=True))
 
 
-class Coders(Part):
+class Coders(Part, capturable=True):
     """The other three networks: the encoder of class vectors, and the two decoders."""
 
     class Options(Settings):
@@ -121,21 +121,21 @@ class _Term(Loss):
         return batch.shared("decoding errors", compute)
 
 
-class OwnReconstruction(_Term):
+class OwnReconstruction(_Term, capturable=True):
     """|Dx(zx) - x|_1 + |Da(za) - a|_1."""
 
     def forward(self, batch: Batch) -> Tensor:
         return self._errors(batch)[0]
 
 
-class CrossReconstruction(_Term):
+class CrossReconstruction(_Term, capturable=True):
     """|Dx(za) - x|_1 + |Da(zx) - a|_1."""
 
     def forward(self, batch: Batch) -> Tensor:
         return self._errors(batch)[1]
 
 
-class LatentDivergence(_Term):
+class LatentDivergence(_Term, capturable=True):
     """Both codes' KL from N(0, I)."""
 
     def forward(self, batch: Batch) -> Tensor:
@@ -143,7 +143,7 @@ class LatentDivergence(_Term):
         return divergence(*rows) + divergence(*classes)
 
 
-class LatentAlignment(_Term):
+class LatentAlignment(_Term, capturable=True):
     """The distance between a row's code and its class's."""
 
     def forward(self, batch: Batch) -> Tensor:

@@ -32,7 +32,7 @@ class ClassNorm(nn.Module):
         return (hidden - mean) / (variance + 1e-5)
 
 
-class ClassNormCosine(Comparator):
+class ClassNormCosine(Comparator, capturable=True):
     """cos(x, p(a)). Training passes the seen classes alone, so no unseen vector enters the statistics."""
 
     class Options(Settings):

@@ -15,7 +15,7 @@ from zoo_core.interfaces.roles import Critic
 SLOPE = 0.2
 
 
-class MLPCritic(Critic):
+class MLPCritic(Critic, capturable=True):
     """D(x, a) = w . lrelu(W x + V a + b) + c."""
 
     class Options(Settings):

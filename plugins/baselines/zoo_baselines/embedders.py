@@ -9,7 +9,7 @@ from zoo_core.interfaces.part import Parts
 from zoo_core.interfaces.roles import Embedder
 
 
-class Identity(Embedder):
+class Identity(Embedder, capturable=True):
     """The scaled features are the embedding."""
 
     def __init__(self, options: Any, parts: Parts) -> None:

@@ -15,7 +15,7 @@ from zoo_core.interfaces.part import Part, Parts, Settings
 from zoo_core.interfaces.roles import Embedder, Loss
 
 
-class Decoded(Embedder):
+class Decoded(Embedder, capturable=True):
     """Dec: x -> h -> a class vector of unit length. The embedding is [x; Dec(x); h]."""
 
     class Options(Settings):
@@ -52,7 +52,7 @@ def descriptor_error(residuals: Tensor) -> Tensor:
     return (residuals.abs().pow(3).sum(1) / residuals.square().sum(1).clamp(min=1e-24).sqrt()).mean()
 
 
-class DescriptorError(Loss):
+class DescriptorError(Loss, capturable=True):
     """R = mean of sum |r|^3 / |r|_2, where r is the decoded vector less the row's class vector at unit length."""
 
     class Options(Settings):
@@ -67,7 +67,7 @@ class DescriptorError(Loss):
         return descriptor_error(batch.embedded(self.options.on)["descriptor"] - targets)
 
 
-class Feedback(Part):
+class Feedback(Part, capturable=True):
     """F: the decoder's hidden units -> a correction to the generator's."""
 
     def __init__(self, options: Any, parts: Parts) -> None:
@@ -92,7 +92,7 @@ class Feedback(Part):
         return self.layers(hidden)
 
 
-class FeedbackGenerator(VAEGenerator):
+class FeedbackGenerator(VAEGenerator, capturable=True):
     """Generates, then generates again from the same noise with the feedback on the first try.
 
     Epochs alternate: one without feedback, one with. So two of them are one of the paper's.
@@ -110,13 +110,17 @@ class FeedbackGenerator(VAEGenerator):
     def offers(cls, options: Any) -> list[str]:
         return [*super().offers(options), "feedback input"]
 
+    def phase(self, epoch: int) -> bool:
+        """Whether the feedback is on."""
+        return epoch % 2 == 1
+
     def _twice(self, network: Network, hidden: Tensor, weight: float) -> Tensor:
         with torch.no_grad():
             first = network.finish(hidden)
         return network.finish(hidden + weight * self.parts["feedback"](first))
 
     def _decode(self, code: Tensor, batch: Batch) -> Tensor:
-        if batch.epoch % 2 == 0:
+        if not self.phase(batch.epoch):
             return super()._decode(code, batch)
         hidden = self.network.hidden(code, *self._jittered(batch.class_vectors, batch.labels))
         return self._twice(self.network, hidden, self.options.in_training)

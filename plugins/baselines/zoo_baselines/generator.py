@@ -39,7 +39,7 @@ class Network(nn.Module):
         return self.finish(self.hidden(noise, class_vectors, labels))
 
 
-class MLPGenerator(Generator):
+class MLPGenerator(Generator, capturable=True):
     """G(a, e) with e ~ N(0, I)."""
 
     class Options(Settings):

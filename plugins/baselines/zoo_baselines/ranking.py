@@ -12,7 +12,7 @@ from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Comparator, Loss
 
 
-class Bilinear(Comparator):
+class Bilinear(Comparator, capturable=True):
     """x'Wa."""
 
     class Options(Settings):
@@ -54,21 +54,21 @@ class _Hinge(Loss):
         return violations(batch.scores(self.options.on), batch.labels, self.options.margin)
 
 
-class SumHinge(_Hinge):
+class SumHinge(_Hinge, capturable=True):
     """DeViSE: the sum of the violations."""
 
     def forward(self, batch: Batch) -> Tensor:
         return self._violations(batch).sum(1).mean()
 
 
-class RankHinge(_Hinge):
+class RankHinge(_Hinge, capturable=True):
     """ALE: that sum, weighted so that the top of the ranking counts most."""
 
     def forward(self, batch: Batch) -> Tensor:
         return weighted_by_rank(self._violations(batch)).mean()
 
 
-class MaxHinge(_Hinge):
+class MaxHinge(_Hinge, capturable=True):
     """SJE: the largest violation."""
 
     def forward(self, batch: Batch) -> Tensor:

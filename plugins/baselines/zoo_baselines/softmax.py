@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.descent import Descent, Optimiser
@@ -53,6 +52,14 @@ class SoftmaxSettings(Settings):
     rate: PositiveFloat = 1e-3
 
 
+def entropy_gradients(layer: nn.Linear, rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Those of the mean cross-entropy, for the weight and the bias. Autograd would take as long again."""
+    errors = layer(rows).softmax(1)
+    errors.scatter_(1, labels[:, None], errors.gather(1, labels[:, None]) - 1).div_(len(rows))
+    return errors.T @ rows, errors.sum(0)
+
+
+@torch.no_grad()
 def train_softmax(target: nn.Linear, embeddings: Tensor, labels: Tensor, options: Any, epochs: int) -> None:
     """Give `target` the weights of a linear softmax that is trained from a fresh start."""
     layer = normal_linear(target.in_features, target.out_features).to(embeddings.device)
@@ -61,7 +68,9 @@ def train_softmax(target: nn.Linear, embeddings: Tensor, labels: Tensor, options
     steps = max(epochs * ceil(len(labels) / size), options.least_steps)
     steps = min(steps, options.most_steps or steps)
     for index in full_batches(len(labels), size, steps, labels.device):
-        optimiser.minimise(F.cross_entropy(layer(embeddings.index_select(0, index)), labels[index]))
+        rows = embeddings.index_select(0, index)
+        layer.weight.grad, layer.bias.grad = entropy_gradients(layer, rows, labels[index])
+        optimiser.step()
     target.load_state_dict(layer.state_dict())
 
 

@@ -11,7 +11,7 @@ from zoo_core.interfaces.part import Part, Parts, Settings
 from zoo_core.interfaces.roles import Loss
 
 
-class SeenSoftmax(Part):
+class SeenSoftmax(Part, capturable=True):
     """K: features -> logits of the seen classes."""
 
     def __init__(self, options: Any, parts: Parts) -> None:
@@ -30,7 +30,7 @@ class SeenSoftmax(Part):
         return self.logits(features)
 
 
-class TeacherEntropy(Loss):
+class TeacherEntropy(Loss, capturable=True):
     """CE(K(x), y)."""
 
     class Options(Settings):

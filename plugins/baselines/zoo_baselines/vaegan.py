@@ -19,7 +19,7 @@ def divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
     return (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
 
 
-class VAEGenerator(MLPGenerator):
+class VAEGenerator(MLPGenerator, capturable=True):
     """The conditional MLP, whose noise in training is the encoder's code of the real row."""
 
     class Options(MLPGenerator.Options):
@@ -59,7 +59,7 @@ class VAEGenerator(MLPGenerator):
         )
 
 
-class Encoder(Part):
+class Encoder(Part, capturable=True):
     """[x; a] -> hidden -> twice the code's size -> the code's mean and log-variance."""
 
     class Options(Settings):
@@ -90,7 +90,7 @@ class Encoder(Part):
         return wide(self.rest(hidden)).chunk(2, dim=1)
 
 
-class Reconstruction(Loss):
+class Reconstruction(Loss, capturable=True):
     """The error of the generator's reconstruction, summed over dimensions and averaged over rows."""
 
     class Options(Settings):
@@ -116,7 +116,7 @@ class Reconstruction(Loss):
             return entropy / len(real) + 0 * made.detach().sum()
 
 
-class CodeDivergence(Loss):
+class CodeDivergence(Loss, capturable=True):
     """KL of the encoder's code from N(0, I), averaged over rows."""
 
     @classmethod

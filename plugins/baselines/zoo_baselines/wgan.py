@@ -29,21 +29,21 @@ class _CriticLoss(Loss):
         return batch.shared(("critic", "wgan"), compute)
 
 
-class Wasserstein(_CriticLoss):
+class Wasserstein(_CriticLoss, capturable=True):
     """mean D(synthetic, a) - mean D(real, a)."""
 
     def forward(self, batch: Batch) -> Tensor:
         return self._terms(batch)[0]
 
 
-class GradientPenalty(_CriticLoss):
+class GradientPenalty(_CriticLoss, capturable=True):
     """mean (|dD/dx| - 1)^2, at a random point between each real row and its synthetic twin."""
 
     def forward(self, batch: Batch) -> Tensor:
         return self._terms(batch)[1]
 
 
-class AdaptivePenalty(GradientPenalty):
+class AdaptivePenalty(GradientPenalty, capturable=True):
     """The penalty of the VAE-GANs' code. Its weight grows by a tenth when its mean is above 1.05, and
     shrinks when that is below 1.001."""
 
@@ -70,7 +70,7 @@ class AdaptivePenalty(GradientPenalty):
         self.scale *= torch.where(due & (mean > 1.05), 1.1, 1.0) / torch.where(due & (mean < 1.001), 1.1, 1.0)
 
 
-class Adversarial(Loss):
+class Adversarial(Loss, capturable=True):
     """-mean D(synthetic, a)."""
 
     @classmethod

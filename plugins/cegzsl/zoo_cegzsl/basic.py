@@ -12,7 +12,7 @@ from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Comparator, Embedder, Loss
 
 
-class Semantic(Embedder):
+class Semantic(Embedder, capturable=True):
     """E(x) = W x + b, as wide as a class vector."""
 
     def __init__(self, options: Any, parts: Parts) -> None:
@@ -32,7 +32,7 @@ class Semantic(Embedder):
         return {"embedding": self.embed(inputs)}
 
 
-class Dot(Comparator):
+class Dot(Comparator, capturable=True):
     """a . E(x)."""
 
     @classmethod
@@ -48,7 +48,7 @@ def ranking_loss(scores: Tensor, labels: Tensor, rivals: Tensor, margin: float) 
     return (margin - scores.gather(1, labels[:, None]) + scores.gather(1, rivals[:, None])).relu().mean()
 
 
-class Ranking(Loss):
+class Ranking(Loss, capturable=True):
     """Each row's rival is another seen class, drawn uniformly."""
 
     class Options(Settings):

@@ -13,7 +13,7 @@ from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Comparator, Loss
 
 
-class Relation(Comparator):
+class Relation(Comparator, capturable=True):
     """F(h, a) = w . lrelu(U h + V a + b). The paper's last bias is left out: it cancels in every use."""
 
     class Options(Settings):
@@ -30,7 +30,7 @@ class Relation(Comparator):
         return pair_scores(wide(rows), wide(classes), self.out.weight[0])
 
 
-class ClassContrast(Loss):
+class ClassContrast(Loss, capturable=True):
     """Cross-entropy over every seen class, in the batch or not."""
 
     class Options(Settings):

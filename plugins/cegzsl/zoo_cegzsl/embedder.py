@@ -12,7 +12,7 @@ from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Embedder
 
 
-class Contrastive(Embedder):
+class Contrastive(Embedder, capturable=True):
     """embedding: h = relu(E x). projection: z = H(h), of unit length."""
 
     class Options(Settings):

@@ -73,7 +73,7 @@ def _block(z: Tensor) -> int:
     return max(256, VALUES_AT_ONCE // len(z)) if z.device.type == "cpu" else len(z)
 
 
-class InstanceContrast(Loss):
+class InstanceContrast(Loss, capturable=True):
     """On synthetic rows, the batch's real rows join in as fixed anchors, positives and negatives."""
 
     class Options(Settings):

@@ -33,7 +33,7 @@ def square_root(matrices: Tensor, iterations: int = 5) -> Tensor:
     return trace.sqrt() * (y @ t)
 
 
-class SecondOrderGate(Part):
+class SecondOrderGate(Part, capturable=True):
     """A linear layer on the square root of the covariance of a map under two kinds of attention."""
 
     class Options(Settings):
@@ -76,7 +76,7 @@ class SecondOrderGate(Part):
         return self.logits(root.flatten(1).index_select(1, self.lower))
 
 
-class LinearGate(Part):
+class LinearGate(Part, capturable=True):
     """Stored features have no positions, and so no second moments."""
 
     def __init__(self, options: Any, parts: Parts) -> None:
@@ -92,7 +92,7 @@ class LinearGate(Part):
         return self.logits(embedded[self.reads])
 
 
-class GateEntropy(Loss):
+class GateEntropy(Loss, capturable=True):
     """L_gate."""
 
     @classmethod

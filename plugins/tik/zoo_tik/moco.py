@@ -20,7 +20,7 @@ def instance_loss(queries: Tensor, keys: Tensor, queue: Tensor, temperature: flo
     return (logits.logsumexp(1) - logits[:, 0]).mean()
 
 
-class MoCo(Loss):
+class MoCo(Loss, capturable=True):
     """The key encoder and the queue change after the update, so a forward pass changes neither's weights."""
 
     class Options(Settings):

@@ -25,7 +25,7 @@ def masked(vectors: Tensor, chance: float, share: float) -> Tensor:
     return torch.where(chosen, vectors.scatter(1, places, 0), vectors)
 
 
-class AttributeCosine(Comparator):
+class AttributeCosine(Comparator, capturable=True):
     """cos(v, g(a))."""
 
     class Options(Settings):
@@ -70,7 +70,7 @@ def pull(positive: Tensor) -> Tensor:
     return (1 - positive).relu()
 
 
-class Alignment(Loss):
+class Alignment(Loss, capturable=True):
     """mean(1 - s+), with no masking: the warm-up phase's L_ali."""
 
     @classmethod
@@ -81,7 +81,7 @@ class Alignment(Loss):
         return pull(batch.scores("real").gather(1, batch.labels[:, None])).mean()
 
 
-class HardestTriplet(Alignment):
+class HardestTriplet(Alignment, capturable=True):
     """The main phase's L_ali. s+ is to the masked class vector, where the comparator masks."""
 
     class Options(Settings):
@@ -109,7 +109,7 @@ class HardestTriplet(Alignment):
         return triplet_loss(positive, scores, batch.labels, self.options.margin)
 
 
-class MaskedAttributes(Loss):
+class MaskedAttributes(Loss, capturable=True):
     """L_rec: the squared error of r([p_v(v); p_s(g(a~))]) against the whole clean vector, by entry.
 
     g and the masks are the comparator's where it has them, and otherwise this loss's own.
@@ -144,7 +144,7 @@ class MaskedAttributes(Loss):
         return F.mse_loss(wide(self.decode(torch.cat(halves, 1))), batch.class_vectors[batch.labels])
 
 
-class Auxiliary(Loss):
+class Auxiliary(Loss, capturable=True):
     """L_aux: cross-entropy of a linear layer on the embedding."""
 
     def __init__(self, options: Any, parts: Parts) -> None:

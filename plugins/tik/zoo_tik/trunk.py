@@ -11,7 +11,7 @@ from zoo_core.interfaces.roles import Embedder
 from zoo_tik.heads import Heads
 
 
-class Trunk(Embedder):
+class Trunk(Embedder, capturable=True):
     """t = x + W2 relu(W1 x), which starts as x.
 
     Both heads read t. Without weights that they share, the instance loss could change no prediction.

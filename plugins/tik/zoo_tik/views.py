@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from zoo_core.interfaces.batch import Rows, TrainingData
+from zoo_core.interfaces.hardware import sent
 from zoo_core.interfaces.stage import Batches
 from zoo_tik.sources import StoredMaps
 
@@ -23,28 +24,31 @@ def dropped(values: Tensor, share: float, shape: tuple[int, ...]) -> Tensor:
     return values * (torch.rand(shape, device=values.device) >= share) / (1 - share) if share else values
 
 
-class FeatureViews(TwoViews):
+class FeatureViews(TwoViews, capturable=True):
     """Each view has its own dropout and its own Gaussian noise."""
 
     class Options(Batches.Options):
         dropout: float = Field(default=0.1, ge=0, lt=1)
         noise: NonNegativeFloat = Field(default=0.1, description="in each dimension's standard deviations")
 
+    _spread: Tensor | None = None
+
     @classmethod
     def needs(cls, options: Any) -> list[str]:
         return ["features"]
 
     def stream(self, data: TrainingData, rng: torch.Generator) -> Iterator[Rows]:
-        spread = self.options.noise * data.inputs.std(0)
+        if self._spread is None:
+            self._spread = self.options.noise * data.inputs.std(0)
         for rows in super().stream(data, rng):
             both = rows.inputs.expand(2, -1, -1)
             first, second = dropped(both, self.options.dropout, both.shape).addcmul(
-                torch.randn_like(both), spread
+                torch.randn_like(both), self._spread
             )
             yield Rows(first, rows.labels, second)
 
 
-class MapViews(TwoViews):
+class MapViews(TwoViews, capturable=True):
     """Each view is a crop of the maps of the photo or of its mirror image, with some channels dropped.
 
     Maps are left whole for a last stage that takes one size only, as a transformer's does.
@@ -61,7 +65,7 @@ class MapViews(TwoViews):
     def stream(self, data: TrainingData, rng: torch.Generator) -> Iterator[Rows]:
         for index in self.indices(len(data), rng):
             first, second = (self._view(data.inputs, index, rng) for _ in range(2))
-            yield Rows(first, data.labels[index], second)
+            yield Rows(first, data.labels[sent(index, data.labels.device)], second)
 
     def _view(self, source: StoredMaps, index: Tensor, rng: torch.Generator) -> Tensor:
         maps = []

@@ -1,0 +1,174 @@
+"""Every method and command, through the CLI and from Python, beside its floor. The data is made up.
+
+From Python the floor is the case's matrix products at this machine's peak, and reading its input once. A
+command's has `import torch` as well, where it needs torch. Each figure comes from a new process.
+"""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import ZOO, apart, made_up, measure, show, stored
+from products import Products, peak_gflops
+
+import zoo_core
+from zoo_core.experiments import protocol
+from zoo_core.interfaces.hardware import Hardware
+from zoo_core.training.model import Model
+
+# training rows, seen classes, unseen classes, features, attributes, test rows
+SIZES = {
+    "small": (1500, 45, 15, 1280, 150, 600),
+    "usual": (10_000, 200, 50, 2048, 200, 4000),
+    "large": (100_000, 200, 50, 2048, 200, 40_000),
+}
+METHODS = [method["name"] for method in zoo_core.listing("methods")["methods"]]
+COMMANDS = ["list", "import", "resume", "eval", "predict", "sweep", "report"]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One job, as a command and as a function of `zoo_core`. It may write to `out`, which starts as `before`."""
+
+    name: str
+    command: list[Any]
+    function: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    reads: Path | None = None
+    before: Path | None = None
+
+    def call(self) -> None:
+        if self.function == "load":
+            for _ in zoo_core.load(self.arguments["run"]).top(self.reads or "", 3):
+                pass
+        else:
+            getattr(zoo_core, self.function)(**self.arguments)
+
+    @property
+    def needs_torch(self) -> bool:
+        return self.name not in ("list", "import", "report")
+
+
+def cases(size: str, wanted: list[str], home: Path, out: Path) -> Iterator[Case]:
+    data = made_up(*SIZES[size])
+    folder = stored(data, home / "data")
+    arrays, on = folder / "arrays.safetensors", ["--dataset", folder]
+    for name in METHODS:
+        arguments = {"method": name, "dataset": folder, "out": out}
+        yield Case(name, ["run", name, *on, "--out", out], "run", arguments, arrays)
+    if not set(wanted) & set(COMMANDS):
+        return
+    yield Case("list", ["list"], "listing")
+
+    files = {
+        key: home / name for key, name in {"features": "x.npy", "labels": "y.txt", "classes": "c.csv"}.items()
+    }
+    np.save(files["features"], data.features)
+    files["labels"].write_text("\n".join(data.class_names[each] for each in data.labels))
+    lines = [["class", "role", *(f"a{number}" for number in range(data.class_vectors.shape[1]))]]
+    for number, (name, vector) in enumerate(zip(data.class_names, data.class_vectors, strict=True)):
+        lines.append([name, "seen" if number in data.seen else "unseen", *map(str, vector)])
+    files["classes"].write_text("\n".join(map(",".join, lines)))
+    flags = [word for key, path in files.items() for word in (f"--{key}", path)]
+    yield Case(
+        "import", ["data", "import", out, *flags], "import_data", {"out": out, **files}, files["features"]
+    )
+
+    run = home / "run"
+    measure([ZOO, "run", "cegzsl", *on, "--epochs", 1, "--select", "last", "--out", run])
+    yield Case("resume", ["resume", out, "--epochs", 10], "resume", {"run": out, "epochs": 10}, arrays, run)
+    yield Case("eval", ["eval", run], "evaluate", {"run": run}, arrays)
+    yield Case(
+        "predict", ["predict", run, files["features"], "--json"], "load", {"run": run}, files["features"]
+    )
+    arguments = {"methods": "sae", "datasets": folder, "out": out, "seeds": range(3)}
+    yield Case(
+        "sweep", ["sweep", "--method", "sae", *on, "--seeds", "0-2", "--out", out], "sweep", arguments, arrays
+    )
+
+    result = json.loads((run / "result.json").read_text())
+    for number in range(SIZES[size][0] // 100):
+        (home / "many" / str(number)).mkdir(parents=True)
+        changed = {"seed": number % 5, "recipe_hash": f"{number // 5:06}"}
+        (home / "many" / str(number) / "result.json").write_text(json.dumps(result | changed, indent=2))
+    yield Case("report", ["report", home / "many"], "report", {"folders": [home / "many"]})
+
+
+def timed_call(case: Case) -> dict[str, float]:
+    """With the modules loaded. `judging` is evaluation, synthesis and the final classifier."""
+    getattr(zoo_core, case.function)
+    spent = [0.0]
+
+    def clocked(inner: Callable[..., Any]) -> Callable[..., Any]:
+        def outer(*arguments: Any, **keywords: Any) -> Any:
+            before, started = spent[0], time.perf_counter()
+            result = inner(*arguments, **keywords)
+            result = list(result) if isinstance(result, Iterator) else result
+            spent[0] = before + time.perf_counter() - started  # calls inside this one count once
+            return result
+
+        return outer
+
+    if case.function == "run":
+        for owner, name in ((protocol, "_examine"), (protocol, "mark"), (Model, "fit_classifier")):
+            setattr(owner, name, clocked(getattr(owner, name)))
+    started = time.perf_counter()
+    case.call()
+    seconds = time.perf_counter() - started
+    return {"python_s": seconds} | ({"judging_per_cent": 100 * spent[0] / seconds} if spent[0] else {})
+
+
+def counted_call(case: Case) -> float:
+    with Products() as products:
+        case.call()
+    return products.flops / 1e9
+
+
+def reading_time(path: Path) -> float:
+    started = time.perf_counter()
+    np.fromfile(path, dtype=np.uint8)
+    return time.perf_counter() - started
+
+
+def figures(case: Case, out: Path, peak: float, import_s: float) -> dict[str, float]:
+    def afresh() -> Case:
+        shutil.rmtree(out, ignore_errors=True)
+        if case.before:
+            shutil.copytree(case.before, out)
+        return case
+
+    found = apart(timed_call, afresh())
+    found["products_s"] = apart(counted_call, afresh()) / peak if case.needs_torch else 0
+    found["reading_s"] = min(reading_time(case.reads) for _ in range(2)) if case.reads else 0
+    found["cli_s"], found["peak_gb"] = measure([ZOO, *afresh().command])
+    if floor := found["products_s"] + found["reading_s"]:
+        found["python_ratio"] = found["python_s"] / floor
+        found["cli_ratio"] = found["cli_s"] / (floor + import_s * case.needs_torch)
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=[*METHODS, *COMMANDS], help="methods and commands")
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=["small", "large"])
+    given, hardware = parser.parse_args(), Hardware.choose("cpu")
+    peak, import_s = peak_gflops(hardware.precision), measure([sys.executable, "-c", "import torch"], 3)[0]
+    show(hardware.describe() | {"peak_gflops": peak, "import_torch_s": import_s})
+    for size in given.sizes:
+        with tempfile.TemporaryDirectory() as home:
+            out = Path(home, "out")
+            for case in cases(size, given.cases, Path(home), out):
+                if case.name in given.cases:
+                    show({"size": size, "case": case.name} | figures(case, out, peak, import_s))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""The matrix products of a block of code, and the rate at which this machine can do them."""
+
+import time
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+aten = torch.ops.aten
+FACTORS_AT = {aten.mm: 0, aten.bmm: 0, aten.mv: 0, aten.addmm: 1, aten.addmm_: 1, aten.baddbmm: 1}
+
+
+class Products(TorchDispatchMode):
+    """Counts their operations, those in float64 twice. It slows the code down, so time that apart."""
+
+    flops = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if (at := FACTORS_AT.get(func.overloadpacket)) is not None:
+            self.flops += (
+                2 * result.numel() * args[at].shape[-1] * (2 if result.dtype == torch.float64 else 1)
+            )
+        return result
+
+
+def peak_gflops(precision: str = "float32") -> float:
+    """The best rate of a large product on the CPU."""
+    a, b, out = torch.randn(3, 2048, 2048, dtype=getattr(torch, precision))
+    times = []
+    for _ in range(12):
+        started = time.perf_counter()
+        torch.mm(a, b, out=out)
+        times.append(time.perf_counter() - started)
+    return 2 * 2048**3 / min(times) / 1e9
