@@ -118,7 +118,12 @@ def timed_call(case: Case) -> dict[str, float]:
         return outer
 
     if case.function == "run":
-        for owner, name in ((protocol, "_examine"), (protocol, "mark"), (Model, "fit_classifier")):
+        for owner, name in (
+            (protocol._Exam, "of"),
+            (protocol, "_examine"),
+            (protocol, "mark"),
+            (Model, "fit_classifier"),
+        ):
             setattr(owner, name, clocked(getattr(owner, name)))
     started = time.perf_counter()
     case.call()

@@ -1,4 +1,4 @@
-"""The fast paths of closed forms and of the final softmax, against plain ones."""
+"""The fast paths of closed forms, layers and the final softmax, against plain ones."""
 
 import pytest
 import torch
@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+from helpers import assert_same_gradients
 from zoo_baselines.softmax import entropy_gradients
 from zoo_core.interfaces.fitting import gram, principal_axes
+from zoo_core.interfaces.layers import Linear
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 256), (2100, 600)])
@@ -42,3 +44,12 @@ def test_the_softmaxs_gradients_are_autograds(rows, classes):
     plain = torch.autograd.grad(F.cross_entropy(layer(inputs), labels), [layer.weight, layer.bias])
     with torch.no_grad():
         torch.testing.assert_close(entropy_gradients(layer, inputs, labels), plain)
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("shape", [(1, 1024), (64, 1024), (300, 1024), (2, 3, 1024)])
+def test_a_large_layer_with_swapped_factors_is_a_linear_one(bias, shape):
+    layer, rows = Linear(1024, 1100, bias), torch.randn(shape, requires_grad=True)
+    found, plain = layer(rows), F.linear(rows, layer.weight, layer.bias)
+    assert found.is_contiguous()
+    assert_same_gradients(found, plain, [rows, *layer.parameters()], atol=1e-4, rtol=1e-4)

@@ -9,6 +9,7 @@ import pytest
 from scipy.io import loadmat, savemat
 
 from helpers import refused, toy_arrays, write_xlsa
+from zoo_core.data.dataset import finite_rows
 from zoo_core.data.load import load_dataset
 from zoo_core.data.shapes import make_shapes
 from zoo_core.data.splits import validation_split
@@ -139,3 +140,8 @@ def test_shapes_is_sound_and_the_same_everywhere():
     assert not shapes.problems()
     assert shapes.counts == catalogue().datasets["shapes"].counts
     assert shapes.fingerprints["features"] == "b1b0165d127087ea"
+
+
+def test_a_row_is_unsound_only_if_one_of_its_values_is():
+    rows = np.array([[3e38, 3e38], [np.inf, -np.inf], [1, np.nan], [1, 2], [0, -np.inf]], dtype=np.float32)
+    assert finite_rows(rows).tolist() == [True, False, False, True, False]

@@ -109,3 +109,14 @@ def test_every_registered_name_has_an_info_page():
     found = zoo_core.listing("methods", "parts", "datasets")
     for entry in (entry for entries in found.values() for entry in entries):
         assert entry["name"] in zoo("info", entry["name"])
+
+
+def test_a_generator_in_an_empty_slot_can_make_signed_features():
+    use = {
+        "generator": "mlp",
+        "critic": "mlp",
+        "classifier": "softmax",
+        "fool": "adversarial",
+        "judge": "wasserstein",
+    }
+    assert resolve(Request("ale", use=use), None, Registry()).recipe.parts["generator"]["end"] == "linear"

@@ -125,9 +125,8 @@ class Classifier:
         """Calibrated scores, with a column for each of `classes_`."""
         rows = self._rows(X)
         model = self._trained.model
-        scores = np.concatenate([chunk.cpu().numpy() for chunk, _ in model.scores(rows, Progress())])
-        scores[:, : model.sizes.seen] -= self._trained.calibration
-        return scores
+        chunks = model.calibrated(model.embed(rows, Progress()), self._trained.calibration)
+        return np.concatenate([chunk.cpu().numpy() for chunk in chunks])
 
     def evaluate(self, X: ArrayLike, y: ArrayLike) -> Scores:
         """U, S, H, ZSL top-1 and AUSUC, in per cent."""

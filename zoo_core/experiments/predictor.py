@@ -93,8 +93,7 @@ class Predictor:
                     names.extend(labels)
                     yield from self.model.embed(rows, self.progress)
 
-        for scores, _ in self.model.classify(embedded()):
-            scores[:, : self.model.sizes.seen] -= self.card.calibration
+        for scores in self.model.calibrated(embedded(), self.card.calibration):
             yield names[: len(scores)], scores
             del names[: len(scores)]
 

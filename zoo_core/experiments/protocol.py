@@ -5,13 +5,16 @@ from contextlib import closing
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from zoo_core.data.dataset import Dataset
 from zoo_core.data.splits import Sample, final_split, validation_split
 from zoo_core.evaluation.metrics import Marking, Verdicts
 from zoo_core.evaluation.selection import Candidate
 from zoo_core.interfaces.batch import Outputs, TrainingData
+from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
 from zoo_core.interfaces.roles import Choice
 from zoo_core.interfaces.tensors import prefixed, under
@@ -32,12 +35,24 @@ class Trained:
     validation: list[Candidate] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class _Exam:
+    """Held-out rows, scaled once for all of a pass's candidates."""
+
+    rows: Tensor | Photos
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, runner: Runner, sample: Sample) -> "_Exam":
+        return cls(runner.model.scaled(sample.inputs, runner.shop.progress), sample.labels)
+
+
 def mark(model: Model, exam: Sample, progress: Progress) -> Marking:
-    return _marking(model, model.embed(exam.inputs, progress), exam)
+    return _marking(model, model.embed(exam.inputs, progress), exam.labels)
 
 
-def _marking(model: Model, embedded: Iterable[Outputs], exam: Sample) -> Marking:
-    return Marking(Verdicts.of(model.classify(embedded), model.sizes.seen), exam.labels, model.sizes.seen)
+def _marking(model: Model, embedded: Iterable[Outputs], labels: np.ndarray) -> Marking:
+    return Marking(Verdicts.of(model.classify(embedded), model.sizes.seen), labels, model.sizes.seen)
 
 
 def train(recipe: Recipe, dataset: Dataset, select: str, shop: Workshop) -> Trained:
@@ -77,7 +92,7 @@ def _fold(
     """Each candidate's marking, by its epoch and the number of its choice; and the choices."""
     split = validation_split(dataset, shop.seed, fold)
     runner = Runner(recipe, split.task(dataset), shop, f"validation {fold + 1}" if fold else "validation")
-    exam, wanted = split.exam(dataset), runner.candidates()
+    exam, wanted = _Exam.of(runner, split.exam(dataset)), runner.candidates()
     then = recipe.folds - 1 + len(dataset.trainval) / len(split.train)
     with closing(runner.train(then=0 if fold else then)) as epochs:
         for epoch in filter(wanted.__contains__, epochs):
@@ -106,7 +121,8 @@ def _fit(
 
 def _oracle(recipe: Recipe, dataset: Dataset, shop: Workshop) -> Trained:
     split = final_split(dataset)
-    runner, exam = Runner(recipe, split.task(dataset), shop, "oracle"), split.exam(dataset)
+    runner = Runner(recipe, split.task(dataset), shop, "oracle")
+    exam = _Exam.of(runner, split.exam(dataset))
     with closing(runner.train()) as epochs:
         for epoch in epochs:
             for number, (candidate, _) in enumerate(_examine(runner, epoch, exam, calibrate=False)):
@@ -120,19 +136,17 @@ def _oracle(recipe: Recipe, dataset: Dataset, shop: Workshop) -> Trained:
     return Trained(runner.model, runner.data, epoch, runner.model.final_classifier.choices()[number])
 
 
-def _examine(
-    runner: Runner, epoch: int, exam: Sample, calibrate: bool
-) -> Iterator[tuple[Candidate, Marking]]:
+def _examine(runner: Runner, epoch: int, exam: _Exam, calibrate: bool) -> Iterator[tuple[Candidate, Marking]]:
     model, progress = runner.model, runner.shop.progress
     model.fit_classifier(runner.data)
     choices = model.final_classifier.choices()
-    embedded: Iterable[Outputs] = model.embed(exam.inputs, progress)
+    embedded: Iterable[Outputs] = model.embed_scaled(exam.rows, progress)
     if len(choices) > 1:
         embedded = list(embedded)
     for choice in choices:
         if len(choices) > 1:
             model.final_classifier.choose(choice)
-        marking = _marking(model, embedded, exam)
+        marking = _marking(model, embedded, exam.labels)
         candidate = Candidate.marked(epoch, choice, [marking], calibrate)
         runner.log(asdict(candidate))
         progress.status(f"H {candidate.harmonic:.1f} at epoch {epoch}")

@@ -4,10 +4,32 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+FEW_ROWS, LARGE_WEIGHT = 256, 1 << 20
+
+
+def times_transposed(rows: Tensor, weight: Tensor) -> Tensor:
+    """`rows @ weight.T`. For few rows and a large weight, MKL is a third quicker with the two swapped."""
+    return (weight @ rows.T).T.contiguous() if _better_swapped(rows, weight) else rows @ weight.T
+
+
+def _better_swapped(rows: Tensor, weight: Tensor) -> bool:
+    large = weight.numel() >= LARGE_WEIGHT and rows.ndim == 2 and len(rows) <= FEW_ROWS
+    return large and rows.is_cpu and product_dtype(rows) == torch.float32
+
+
+class Linear(nn.Linear):
+    """`nn.Linear`, through `times_transposed` where that is quicker."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not _better_swapped(input, self.weight):
+            return F.linear(input, self.weight, self.bias)
+        product = times_transposed(input, self.weight)
+        return product if self.bias is None else product.add_(self.bias)
+
 
 def normal_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
     """A linear layer started as the feature-generating papers do: N(0, 0.02^2), zero bias."""
-    layer = nn.Linear(inputs, outputs, bias=bias)
+    layer = Linear(inputs, outputs, bias=bias)
     nn.init.normal_(layer.weight, std=0.02)
     if bias:
         nn.init.zeros_(layer.bias)

@@ -11,6 +11,7 @@ from zoo_core.registry.plugins import Registry
 
 NONE = "none"
 CARRIED = ("weight", "ramp", "on", "end")  # they follow from a slot's place in the recipe, whatever its part
+ADDED = {"generator": {"end": "linear"}}  # carried into a slot that was empty: the features may be signed
 YOU = "set by you"
 
 
@@ -50,7 +51,7 @@ def use(draft: Draft, slot: str, name: str, registry: Registry) -> None:
                 f"A new slot adds a loss, but no loss is called '{name}'. "
                 f"{suggest(name, registry.parts['loss'])}"
             )
-    old = table[section].get(slot, {})
+    old = table[section].get(slot, ADDED.get(slot, {}))
     if old.get("use", "steps" if section == "stages" else None) == name:
         return
     table[section][slot] = {"use": name}

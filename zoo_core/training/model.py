@@ -158,13 +158,20 @@ class Model(nn.Module):
         return choice
 
     @torch.no_grad()
+    def scaled(self, inputs: Inputs, progress: Progress) -> Tensor | Photos:
+        """The inputs as the embedder takes them, which training does not change."""
+        return self._scale("feature_scaler", self._arriving(inputs, progress))
+
     def embed(self, inputs: Inputs, progress: Progress) -> Iterator[Outputs]:
         """The embedder's outputs for chunk after chunk of rows."""
-        self.eval()
         if len(inputs):
-            rows = self.parts.embedder.prepare(self._arriving(inputs, progress), progress, training=False)
-            for chunk in rows.split(ROWS_AT_ONCE):
-                yield self.parts.embed(self._scale("feature_scaler", chunk))
+            yield from self.embed_scaled(self.scaled(inputs, progress), progress)
+
+    @torch.no_grad()
+    def embed_scaled(self, rows: Tensor | Photos, progress: Progress) -> Iterator[Outputs]:
+        self.eval()
+        for chunk in self.parts.embedder.prepare(rows, progress, training=False).split(ROWS_AT_ONCE):
+            yield self.parts.embed(chunk)
 
     def scores(self, inputs: Inputs, progress: Progress) -> Iterator[tuple[Tensor, Tensor]]:
         """For chunk after chunk of rows: scores over all classes, and over the unseen ones alone."""
@@ -183,6 +190,12 @@ class Model(nn.Module):
                 )
             unseen = self.final_classifier.unseen_scores(embedded, vectors)
             yield scores, scores[:, self.sizes.seen :] if unseen is None else unseen
+
+    def calibrated(self, chunks: Iterable[Outputs], calibration: float) -> Iterator[Tensor]:
+        """Scores over all classes, with `calibration` taken off the seen ones'."""
+        for scores, _ in self.classify(chunks):
+            scores[:, : self.sizes.seen] -= calibration
+            yield scores
 
     def save(self, path: Path) -> None:
         """Store what predicting needs, which leaves out the losses' own weights and state."""

@@ -9,13 +9,14 @@ from torch import Tensor, nn
 from zoo_baselines.softmax import Softmax
 from zoo_baselines.vaegan import divergence
 from zoo_core.interfaces.batch import Batch, Outputs, TrainingData
-from zoo_core.interfaces.layers import class_side, wide
+from zoo_core.interfaces.fitting import CHUNK
+from zoo_core.interfaces.layers import Linear, class_side, wide
 from zoo_core.interfaces.part import Part, Parts, Settings
 from zoo_core.interfaces.roles import Embedder, Loss
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    first, last = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs)
+    first, last = Linear(inputs, hidden), Linear(hidden, outputs)
     for layer in (first, last):
         nn.init.xavier_uniform_(layer.weight, gain=0.5)
         nn.init.zeros_(layer.bias)
@@ -113,9 +114,14 @@ class _Term(Loss):
 
         def compute() -> tuple[Tensor, Tensor]:
             coders = cast(Coders, self.parts["coders"])
-            both = torch.stack([coders.sample(code) for code in self._codes(batch)])
-            features = (coders.decode_features(both) - batch.features("real")).abs().sum((1, 2))
-            classes = (coders.decode_class(both) - batch.class_vectors[batch.labels]).abs().sum((1, 2))
+            both = torch.cat([coders.sample(code) for code in self._codes(batch)])
+            features, classes = (
+                (decode(both).unflatten(0, (2, -1)) - truth).abs().sum((1, 2))
+                for decode, truth in (
+                    (coders.decode_features, batch.features("real")),
+                    (coders.decode_class, batch.class_vectors[batch.labels]),
+                )
+            )
             return features[0] + classes[1], features[1] + classes[0]
 
         return batch.shared("decoding errors", compute)
@@ -169,7 +175,7 @@ class LatentSoftmax(Softmax):
         rows = data.labels.argsort(stable=True)[
             places.flatten()
         ]  # each class's first rows, repeated if too few
-        chunks = [_of_rows(self.parts.embedder(chunk)) for chunk in data.inputs.split(2048)]
+        chunks = [_of_rows(self.parts.embedder(chunk)) for chunk in data.inputs.split(CHUNK)]
         real = Gaussian(*(torch.cat(column)[rows] for column in zip(*chunks, strict=True)))
         unseen = torch.arange(data.seen, len(data.class_vectors), device=device)
         unseen = unseen.repeat_interleave(self._per_class(data))

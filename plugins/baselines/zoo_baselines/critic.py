@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
-from zoo_core.interfaces.layers import class_side, normal_linear, product_dtype, wide
+from zoo_core.interfaces.layers import class_side, normal_linear, product_dtype, times_transposed, wide
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Critic
 
@@ -61,8 +61,10 @@ class _WGANTerms(torch.autograd.Function):
             weight = first.to(dtype)
             rows = weight.new_empty(3, batch, first.shape[1])  # fake, real, and dD/dx at the mixed rows
             units = weight.new_empty(3, batch, len(first))  # fake, real, mixed
-            rows[0], rows[1], units[:2] = fake, real, side
-            units[:2].flatten(0, 1).addmm_(rows[:2].flatten(0, 1), weight.T)
+            rows[0], rows[1] = fake, real
+            torch.add(
+                times_transposed(rows[:2].flatten(0, 1), weight).unflatten(0, (2, -1)), side, out=units[:2]
+            )
             torch.lerp(units[0], units[1], mix.to(dtype), out=units[2])
             F.leaky_relu_(units[:2], SLOPE)
             distance = wide(torch.sub(units[0], units[1]).mean(0)) @ last

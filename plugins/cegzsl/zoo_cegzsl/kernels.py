@@ -36,7 +36,9 @@ def weighted_maxima(u: Tensor, t: Tensor, w: Tensor) -> Tensor:
 
 def sums_where_greater(u: Tensor, t: Tensor, g: Tensor) -> tuple[Tensor, Tensor]:
     """The sums of g[i, c] [u[i, k] > t[c, k]] over c, [rows, width], and over i, [classes, width]."""
-    rows, classes = _padded(u), _padded(t)
+    width = u.shape[1]
+    # Rows that lie a multiple of 4 KB apart share cache sets, and the kernel streams ten of them at once.
+    rows, classes = (_padded(each, columns=0 if width % 1024 else 32) for each in (u, t))
     grad = F.pad(g, (0, len(classes) - len(t), 0, len(rows) - len(u))).contiguous().numpy()
     starts = range(0, len(rows), BLOCK_ROWS * max(1, len(rows) // (8 * BLOCK_ROWS)))
     by_row, by_class = np.zeros_like(rows), np.zeros((len(starts), *classes.shape), dtype=np.float32)
@@ -46,12 +48,12 @@ def sums_where_greater(u: Tensor, t: Tensor, g: Tensor) -> tuple[Tensor, Tensor]
         _sums(rows[mine], classes, grad[mine], by_row[mine], by_class[start // starts.step])
 
     _spread(block, starts, len(u) * t.numel())
-    return torch.from_numpy(by_row)[: len(u)], torch.from_numpy(by_class)[:, : len(t)].sum(0)
+    return torch.from_numpy(by_row)[: len(u), :width], torch.from_numpy(by_class)[:, : len(t), :width].sum(0)
 
 
-def _padded(matrix: Tensor) -> np.ndarray:
-    spare = -len(matrix) % TILE
-    return (F.pad(matrix, (0, 0, 0, spare)) if spare else matrix).detach().contiguous().numpy()
+def _padded(matrix: Tensor, columns: int = 0) -> np.ndarray:
+    rows = -len(matrix) % TILE
+    return (F.pad(matrix, (0, columns, 0, rows)) if rows or columns else matrix).detach().contiguous().numpy()
 
 
 def _spread(block: Callable[[int], None], starts: range, work: int) -> None:
