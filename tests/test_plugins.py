@@ -256,3 +256,8 @@ class It(Loss):
         "--json",
     ]
     assert json.loads(outside(ZOO, *arguments))["method"] == "cegzsl"
+
+
+def test_the_capturable_loss_in_the_docs_keeps_its_promise(plug):
+    plug(DOCS[2].replace("Alternating", "It"), "loss")
+    check_part("loss", "it")

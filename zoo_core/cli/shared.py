@@ -68,7 +68,7 @@ precision = click.option(
     "--precision",
     type=click.Choice(["auto", "float32", "bfloat16"], case_sensitive=False),
     default="auto",
-    help="Of matrix products. auto: bfloat16 on a CPU that has it.",
+    help="Of matrix products. auto: bfloat16 on a CPU that has it, and on a GPU with ZOO_FAST_CUDA=1.",
 )
 seed = click.option("--seed", type=click.IntRange(min=0), metavar="N", default=0, help="Default: 0.")
 select = click.option(
