@@ -22,6 +22,7 @@ from zoo_core.recipes.resolve import Request, resolve
 from zoo_core.registry.plugins import Registry
 from zoo_core.testing.host import small_settings
 from zoo_core.training.runner import Runner, Workshop
+from zoo_core.training.steps import Steps
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -139,3 +140,15 @@ def assert_same_gradients(fast, plain, inputs, **tolerance):
         for value in (fast, plain)
     )
     torch.testing.assert_close(ours, theirs, **tolerance)
+
+
+def interrupt(monkeypatch, at, act):
+    """Call `act` before the run's `at`-th iteration."""
+    iterate, count = Steps.iterate, iter(range(10**6))
+
+    def counted(self, session):
+        if next(count) == at:
+            act()
+        return iterate(self, session)
+
+    monkeypatch.setattr(Steps, "iterate", counted)

@@ -11,8 +11,7 @@ import pytest
 import torch
 
 import zoo_core
-from helpers import REGISTRY, ROOT, quick_run, same_weights, toy_arrays, weights_of
-from test_resume import interrupt
+from helpers import REGISTRY, ROOT, interrupt, quick_run, same_weights, toy_arrays, weights_of
 from zoo_baselines import scalers
 from zoo_core.interfaces.errors import Stopped
 from zoo_core.interfaces.fitting import principal_axes
@@ -48,7 +47,7 @@ def test_bfloat16_is_not_emulated_on_a_machine_that_a_run_moves_to(toy, monkeypa
         path.write_text(json.dumps(json.loads(path.read_text()) | {"machine": "a GPU"}))
     result = zoo_core.resume("run", device="cpu")
     assert result.hardware["precision"] == (Hardware.choose("cpu").precision if moved else "bfloat16")
-    assert ("Part of this run was trained on a GPU, in bfloat16." in result.notes) == moved
+    assert ("Part of this run was trained in bfloat16 on other hardware (a GPU)." in result.notes) == moved
 
 
 @pytest.mark.cuda

@@ -201,7 +201,7 @@ def test_the_contract_catches_each_kind_of_fault(plug, body, clause):
         ("value = value * float(value.detach() > 0)", "host wait"),
         ("value = value * torch.tensor(2.0)", "numbers from the host"),
         ("value = value + batch.labels[batch.labels > 3].sum()", "depends on the data"),
-        ("value = value * (1 + batch.epoch)", "more than tensors and `phase`"),
+        ("value = value * (1 + batch.epoch)", "more than tensors and `replay_phase`"),
     ],
 )
 def test_a_false_claim_to_be_capturable_fails_the_contract(plug, body, cause):

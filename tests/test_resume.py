@@ -16,6 +16,7 @@ import zoo_core
 from helpers import (
     ROOT,
     flags,
+    interrupt,
     log_of,
     quick_run,
     refused,
@@ -30,19 +31,6 @@ from zoo_core import ZooError
 from zoo_core.experiments.folder import RunFolder
 from zoo_core.interfaces.errors import Stopped
 from zoo_core.training import checkpoints
-from zoo_core.training.steps import Steps
-
-
-def interrupt(monkeypatch, at, act):
-    """Call `act` before the run's `at`-th iteration."""
-    iterate, count = Steps.iterate, iter(range(10**6))
-
-    def counted(self, session):
-        if next(count) == at:
-            act()
-        return iterate(self, session)
-
-    monkeypatch.setattr(Steps, "iterate", counted)
 
 
 def crash():

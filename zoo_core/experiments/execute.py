@@ -42,7 +42,7 @@ def execute(
 ) -> Result:
     """From the start, or from the checkpoints in the folder, which the caller has claimed."""
     recipe, facts = job.recipe, hardware.describe()
-    job = job.model_copy(update={"precision": hardware.precision, "machine": facts["name"]})
+    job = job.model_copy(update={"precision": hardware.precision, "machine": hardware.machine()})
     folder.write("run.json", job.model_dump_json(indent=2))
     folder.write("recipe.toml", recipe.to_toml())
     folder.write("log.jsonl", "")  # each checkpoint brings its pass's lines back

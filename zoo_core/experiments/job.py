@@ -31,7 +31,7 @@ class Job(BaseModel):
     seed: int
     selection: str
     precision: str
-    machine: str = ""  # the name of the CPU or GPU that last trained it
+    machine: str = ""  # the CPU or GPU that last trained it
     changes: list[str]
     notes: list[str]
     published: dict[str, float] | None  # the paper's scores, if this is the paper's data

@@ -94,7 +94,8 @@ def resume(
             raise ZooError(
                 f"{folder.path} is part of a sweep, whose table would change with it. Copy it elsewhere first."
             )
-        longer, (job, hardware) = job != stored, _on_hardware(job, device)
+        longer = job != stored
+        job, hardware = _on_hardware(job, device)
         if longer and folder.result.exists():  # the old result must not pass for the new job's
             folder.result.replace(folder.path / f"result-{_epochs(stored)}-epochs.json")
         if (code := Identities(registry).code(job.recipe)) != job.code and CHANGED not in job.notes:
@@ -108,9 +109,9 @@ def resume(
 def _on_hardware(job: Job, device: str) -> tuple[Job, Hardware]:
     """Elsewhere bfloat16 is kept only where it would be chosen: emulating it takes minutes an iteration."""
     hardware = Hardware.choose(device, job.precision)
-    if job.machine in ("", hardware.describe()["name"]):
+    if job.machine in ("", hardware.machine()):
         return job, hardware
-    note = f"Part of this run was trained on {job.machine}, in {job.precision}."
+    note = f"Part of this run was trained in {job.precision} on other hardware ({job.machine})."
     moved = job.model_copy(update={"notes": list(dict.fromkeys([*job.notes, note]))})
     return moved, Hardware.choose(device) if job.precision == "bfloat16" else hardware
 

@@ -86,9 +86,8 @@ def _sketched_axes(centred: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     factorises nothing as long as the rows.
     """
     rows, width = centred.shape
-    whole = (
-        _symmetric_product([centred]) if (rows + 4 * rank) * width < 7 * rows * rank else None
-    )  # if cheaper
+    cheaper_whole = (rows + 4 * rank) * width < 7 * rows * rank  # than four products with the rows
+    whole = _symmetric_product([centred]) if cheaper_whole else None
 
     def times_c(columns: Tensor) -> Tensor:
         return centred.T @ (centred @ columns) if whole is None else whole @ columns

@@ -60,6 +60,10 @@ class Hardware:
         facts = {"device": self.device.type, "name": name, "threads": threads, "precision": self.precision}
         return facts | ({"fast_cuda": True} if fast_cuda(self.device) else {})
 
+    def machine(self) -> str:
+        """Tells apart the machines that a run may move between. Virtual CPUs of one name can differ in this."""
+        return self.describe()["name"] + (" with bfloat16" if _gains_from_bfloat16(self.device) else "")
+
 
 def _gains_from_bfloat16(device: torch.device) -> bool:
     """Whether the device has the instructions, and they may be used. Emulation is slower than float32."""

@@ -43,7 +43,7 @@ class Part(nn.Module):
     def __init_subclass__(cls, capturable: bool = False, **others: Any) -> None:
         """`class Mine(Loss, capturable=True)` lets a GPU replay its steps. A subclass must say so again.
 
-        It promises that, in one `phase`, training runs the same tensor operations on batches of one shape.
+        It promises that, in one `replay_phase`, training runs the same tensor operations on batches of one shape.
         """
         super().__init_subclass__(**others)
         cls.capturable = capturable
@@ -63,7 +63,7 @@ class Part(nn.Module):
         """What other parts can ask of this one, beyond its role."""
         return []
 
-    def phase(self, epoch: int) -> Hashable:
+    def replay_phase(self, epoch: int) -> Hashable:
         """All that a capturable part makes of `batch.epoch`."""
         return None
 

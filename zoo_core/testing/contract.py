@@ -216,7 +216,7 @@ class _Trial:
                 list(runner.train(REPLAYED_EPOCHS))
             differing = _differing(plain.model.state_dict(), taped.model.state_dict())
             assert not differing, (
-                f"{differing[0]} ends otherwise: its steps depend on more than tensors and `phase`"
+                f"{differing[0]} ends otherwise: its steps depend on more than tensors and `replay_phase`"
             )
 
     def other_hardware(self) -> None:

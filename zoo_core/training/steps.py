@@ -101,7 +101,7 @@ class Steps(Stage):
     def iterate(self, session: Session) -> list[Term]:
         if not self._replays:
             return self._iterate_on(session, self._draws())
-        phases = tuple(self.parts[slot].phase(self._epoch) for slot in self.parts)
+        phases = tuple(self.parts[slot].replay_phase(self._epoch) for slot in self.parts)
         return self._replays.run(partial(self._iterate_on, session), list(self._draws()), phases)
 
     def _iterate_on(self, session: Session, drawn: Iterable[Rows]) -> list[Term]:

@@ -110,7 +110,7 @@ class FeedbackGenerator(VAEGenerator, capturable=True):
     def offers(cls, options: Any) -> list[str]:
         return [*super().offers(options), "feedback input"]
 
-    def phase(self, epoch: int) -> bool:
+    def replay_phase(self, epoch: int) -> bool:
         """Whether the feedback is on."""
         return epoch % 2 == 1
 
@@ -120,7 +120,7 @@ class FeedbackGenerator(VAEGenerator, capturable=True):
         return network.finish(hidden + weight * self.parts["feedback"](first))
 
     def _decode(self, code: Tensor, batch: Batch) -> Tensor:
-        if not self.phase(batch.epoch):
+        if not self.replay_phase(batch.epoch):
             return super()._decode(code, batch)
         hidden = self.network.hidden(code, *self._jittered(batch.class_vectors, batch.labels))
         return self._twice(self.network, hidden, self.options.in_training)

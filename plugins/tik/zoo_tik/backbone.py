@@ -58,9 +58,8 @@ class Backbone(Embedder):
             channels = self._as_map(self.backbone.forward_features(blank)).shape[1]
         self.heads = Heads(channels, options.width, options.projection)
         self.widths = self.heads.widths | {"map": channels}
-        self.capturable = (
-            type(self) is Backbone and type(self.backbone).__name__ == "ResNet"
-        )  # timm's other families are untried
+        # Nothing is known of timm's other families, or of a subclass.
+        self.capturable = type(self) is Backbone and type(self.backbone).__name__ == "ResNet"
 
     @classmethod
     def needs(cls, options: Any) -> list[str]:
