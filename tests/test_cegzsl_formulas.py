@@ -63,7 +63,7 @@ def test_no_pair_of_one_class_gives_zero_loss_and_gradient(rows):
 @given(small, small, st.integers(1, 70) | st.just(1024))
 def test_fused_pair_scores_match_plain_ones(rows, classes, width):
     inputs = [torch.randn(shape, requires_grad=True) for shape in ((rows, width), (classes, width), (width,))]
-    assert_same_gradients(pair_scores(*inputs), plain_pair_scores(*inputs), inputs, atol=2e-4, rtol=1e-4)
+    assert_same_gradients(pair_scores(*inputs), plain_pair_scores(*inputs), inputs, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("device", DEVICES)

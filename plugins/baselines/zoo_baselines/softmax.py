@@ -53,7 +53,7 @@ class SoftmaxSettings(Settings):
 
 
 def entropy_gradients(layer: nn.Linear, rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Those of the mean cross-entropy, for the weight and the bias. Autograd would take as long again."""
+    """Those of the mean cross-entropy, for the weight and the bias."""
     errors = layer(rows).softmax(1)
     errors.scatter_(1, labels[:, None], errors.gather(1, labels[:, None]) - 1).div_(len(rows))
     return errors.T @ rows, errors.sum(0)

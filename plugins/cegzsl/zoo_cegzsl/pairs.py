@@ -30,7 +30,7 @@ def plain_pair_scores(u: Tensor, v: Tensor, w: Tensor) -> Tensor:
 
 
 def _kernels(like: Tensor) -> ModuleType:
-    """Loaded on first use: numba and Triton each take half a second."""
+    """Loaded on first use: numba takes half a second, and not every system has Triton."""
     return import_module("zoo_cegzsl.kernels" if like.is_cpu else "zoo_cegzsl.gpu_kernels")
 
 
