@@ -18,7 +18,7 @@ def main(dataset: str, semantics: str, seed: str, out: str) -> None:
     data, rng = load_dataset(dataset, semantics), np.random.default_rng(int(seed))
     unseen = np.isin(data.labels, rng.choice(len(data.class_vectors), len(data.unseen), replace=False))
     rows = np.flatnonzero(~unseen)
-    test = draw_share(rows, data.labels[rows], 0.2, rng)
+    test = draw_share(rows, data.labels, 0.2, rng, data.originals, np.flatnonzero(unseen))
     splits = {"trainval": np.setdiff1d(rows, test), "test_seen": test, "test_unseen": np.flatnonzero(unseen)}
     stored(replace(data, validation_classes=None, **splits), Path(out))  # type: ignore[arg-type]
 

@@ -5,7 +5,7 @@ import torch
 from hypothesis import settings
 
 import zoo_core
-from helpers import SHARED, quick_run, toy_arrays, write_photos, write_xlsa
+from helpers import MINI_LM, SHARED, quick_run, toy_arrays, write_photos, write_xlsa
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -57,6 +57,16 @@ def photo_set(tmp_path_factory):
         arguments = {"images": folder / "photos", "classes": folder / "classes.csv"}
         zoo_core.import_data(folder / "set", **arguments, backbone="test_resnet", weights="random")
     return folder / "set"
+
+
+@pytest.fixture(scope="session")
+def text_model():
+    from sentence_transformers import SentenceTransformer
+
+    try:
+        return SentenceTransformer(MINI_LM, device="cpu")
+    except OSError:
+        pytest.skip("needs all-MiniLM-L6-v2 from huggingface.co")
 
 
 @pytest.fixture

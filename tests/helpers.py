@@ -26,6 +26,8 @@ from zoo_core.training.steps import Steps
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
+CASES = ROOT / "tests" / "cases"
+MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
 REGISTRY = Registry()
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
@@ -107,6 +109,10 @@ def flags(settings):
 
 def weights_of(result):
     return load_file(Path(result.run) / "weights.safetensors")
+
+
+def same(first, second):
+    return (first.fingerprints, first.class_names) == (second.fingerprints, second.class_names)
 
 
 def same_weights(first, second):

@@ -4,8 +4,9 @@ import json
 import shutil
 import socket
 import threading
+import time
 import zipfile
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 
 import zoo_core
 from helpers import quick_run, refused, toy_arrays, write_xlsa, zoo
+from zoo_core.data import download
 from zoo_core.interfaces.files import sha256
 from zoo_core.registry.catalogue import DataFile, catalogue
 
@@ -27,18 +29,34 @@ def archive():
 
 @pytest.fixture
 def mirror(archive, monkeypatch):
-    state = {"files": {"/xlsa17.zip": archive.read_bytes()}, "share": 1, "asked": []}
+    """Each answer is cut after `most` bytes, or at the file's `share`. With `stall`, it goes silent there."""
+    state = {
+        "files": {"/xlsa17.zip": archive.read_bytes()},
+        "share": 1,
+        "most": 10**9,
+        "ranges": True,
+        "stall": 0,
+    }
+    state |= {"asked": [], "sent": 0}
+    monkeypatch.setattr(download, "PAUSES", (0, 0, 0, 0))
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             state["asked"].append(self.path)
             content = state["files"].get(self.path, b"")
-            self.send_response(200 if content else 404)
-            self.send_header("Content-Length", str(len(content)))
+            start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if state["ranges"] else 0
+            self.send_response(206 if start else 200 if content else 404)
+            self.send_header("Content-Length", str(len(content) - start))
+            self.send_header("ETag", f'"{hash(content)}"')
+            if start:
+                self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
             self.end_headers()
-            self.wfile.write(content[: int(len(content) * state["share"])])
+            state["sent"] += self.wfile.write(
+                content[start : int(len(content) * state["share"])][: state["most"]]
+            )
+            time.sleep(state["stall"])
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("ZOO_DATA_MIRROR", f"http://127.0.0.1:{server.server_port}/")
         yield state
@@ -71,12 +89,28 @@ def test_sentence_vectors_are_fetched_when_asked_for(mirror):
     assert mirror["asked"] == ["/xlsa17.zip", "/sent_splits.mat"]
 
 
-def test_an_interrupted_download_leaves_nothing_and_the_next_works(mirror):
-    mirror["share"] = 0.5
-    assert "broke off" in refused("data", "fetch", "APY")
-    assert cached_files() == []
-    mirror["share"] = 1
+@pytest.mark.parametrize("stall", [0, 0.4])
+def test_a_download_that_is_cut_again_and_again_sends_each_byte_once(mirror, archive, monkeypatch, stall):
+    monkeypatch.setattr(download, "PATIENCE", 0.3 if stall else 30)
+    mirror |= {"most": archive.stat().st_size // 7, "stall": stall}
     assert "is sound" in zoo("data", "fetch", "APY")
+    assert mirror["sent"] == archive.stat().st_size
+    assert Path("cache/downloads/xlsa17.zip").read_bytes() == archive.read_bytes()
+
+
+@pytest.mark.parametrize("change", ["none", "no ranges", "another file"])
+def test_the_next_command_goes_on_with_a_download_if_it_can(mirror, archive, change):
+    mirror["share"] = 0.5
+    assert "goes on from there" in refused("data", "fetch", "APY")
+    assert cached_files() == ["xlsa17.zip.part", "xlsa17.zip.part.json"]
+    if change == "another file":
+        write_xlsa("source/xlsa17/data/APY", toy_arrays(classes=32, unseen=12, per_class=5, seed=1))
+        mirror["files"]["/xlsa17.zip"] = Path(shutil.make_archive("xlsa17", "zip", "source")).read_bytes()
+    mirror |= {"share": 1, "ranges": change != "no ranges"}
+    assert "is sound" in zoo("data", "fetch", "APY")
+    assert Path("cache/downloads/xlsa17.zip").read_bytes() == archive.read_bytes()
+    assert (mirror["sent"] == archive.stat().st_size) == (change == "none")
+    assert cached_files() == ["att_splits.mat", "res101.mat", "xlsa17.zip"]
 
 
 def test_a_web_page_in_place_of_the_archive_is_not_kept(mirror):

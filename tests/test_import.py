@@ -12,7 +12,7 @@ import torch
 from safetensors.numpy import save_file
 
 import zoo_core
-from helpers import quick_run, refused, toy_arrays, write_photos, write_xlsa, zoo
+from helpers import quick_run, refused, same, toy_arrays, write_photos, write_xlsa, zoo
 from zoo_core import ZooError
 from zoo_core.data import extraction
 from zoo_core.data.load import load_dataset
@@ -30,10 +30,6 @@ def imported(table=CLEAN, features="x.npy", labels="y.txt", **more):
     out = f"out{len(list(Path().glob('out*')))}"
     (report,) = zoo_core.import_data(out, features=features, labels=labels, classes="classes.csv", **more)
     return load_dataset(out), report["notes"]
-
-
-def same(first, second):
-    return (first.fingerprints, first.class_names) == (second.fingerprints, second.class_names)
 
 
 def test_the_clean_table_gives_the_right_values():
@@ -71,6 +67,8 @@ SAVED_AS = {
     ),
     "an attribute called text": CLEAN.replace("wings", "text"),
     "roles as yes and no": CLEAN.replace(",unseen", ",yes").replace(",seen", ",no").replace("role", "unseen"),
+    "no header": "\n".join(LINES[1:]),
+    "a total": CLEAN + "Total,,2,14.875\n",
     "no role column": CLEAN.replace(",role", "").replace(",unseen", "").replace(",seen", ""),
 }
 
@@ -146,7 +144,6 @@ def test_all_problems_come_in_one_report_and_nothing_is_written():
         ),
         ({"table": CLEAN.replace("12.125", '"1,250"')}, "decimals or for thousands"),
         ({"table": CLEAN.replace("unseen", "hidden")}, "must be seen, unseen or val"),
-        ({"table": "\n".join(LINES[1:])}, "no header"),
         ({"table": CLEAN.replace("dog", '"dog')}, "quote that is not closed"),
         ({"table": "class;size\nBécasse;1.250\ncat;4\ndog;9\neel;1\nowl;2"}, "decimals or for thousands"),
         ({"features": "gap.csv"}, "line 2: every cell is empty"),

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from scipy.io import loadmat, savemat
 
-from helpers import refused, toy_arrays, write_xlsa
+import zoo_core
+from helpers import refused, toy_arrays, write_xlsa, zoo
 from zoo_core.data.dataset import finite_rows
 from zoo_core.data.load import load_dataset
 from zoo_core.data.shapes import make_shapes
@@ -145,3 +146,49 @@ def test_shapes_is_sound_and_the_same_everywhere():
 def test_a_row_is_unsound_only_if_one_of_its_values_is():
     rows = np.array([[3e38, 3e38], [np.inf, -np.inf], [1, np.nan], [1, 2], [0, -np.inf]], dtype=np.float32)
     assert finite_rows(rows).tolist() == [True, False, False, True, False]
+
+
+def test_one_of_several_feature_files_or_both():
+    arrays = toy_arrays()
+    write_xlsa("set", arrays).joinpath("res101.mat").rename("set/vgg.mat")
+    savemat("set/vit.mat", {"features": arrays["features"][:5] * 2, "labels": arrays["labels"]})
+    assert "--feature-file" in refused("run", "eszsl", "--dataset", "set")
+    assert "(att, vit.mat)" in zoo(
+        "run", "eszsl", "--dataset", "set", "--feature-file", "ViT", "--out", "run"
+    )
+    assert "(att, vit.mat)" in zoo("eval", "run")
+    assert "(att, vit.mat)" in zoo(
+        "sweep", "--method", "eszsl", "--dataset", "set", "--feature-file", "vit", "--out", "many"
+    )
+    both = load_dataset("set", feature_file=["vgg", "vit.mat"]).features
+    np.testing.assert_allclose(both, np.vstack([arrays["features"], arrays["features"][:5] * 2]).T, rtol=1e-6)
+    savemat("set/vit.mat", {"features": arrays["features"], "labels": arrays["labels"][::-1]})
+    assert "same order" in refused("data", "check", "set", "--feature-file", "vgg", "--feature-file", "vit")
+
+
+def test_folders_of_splits_under_one_feature_file():
+    for unseen in (2, 3):
+        write_xlsa(f"set/split{unseen}", toy_arrays(unseen=unseen)).joinpath("res101.mat").replace(
+            "set/res101.mat"
+        )
+    assert "split2, split3" in refused("run", "eszsl", "--dataset", "set")
+    assert [each["counts"]["unseen"] for each in zoo_core.check_data("set")] == [2, 3]
+    for arguments in ({"dataset": "set/split2"}, {"dataset": "set", "semantics": "split2"}):
+        result = zoo_core.run("eszsl", **arguments)
+        assert (result.data.counts["unseen"], zoo_core.evaluate(result.run).harmonic) == (2, result.harmonic)
+
+
+def test_check_reports_leaky_validation_lists_and_useless_vectors():
+    arrays = toy_arrays()
+    arrays["val_loc"] = np.append(arrays["val_loc"], arrays["test_seen_loc"][-2:])
+    arrays["att"][:, 1], arrays["att"][:, 2] = arrays["att"][:, 0], 0
+    notes = " ".join(
+        zoo_core.check_data(write_xlsa("set", arrays | {"original_att": arrays["att"]}))[0]["notes"]
+    )
+    for words in (
+        "val_loc overlaps the test set in 2 rows",
+        "kind 0 = kind 1",
+        "nothing: kind 2",
+        "original_att",
+    ):
+        assert words in notes

@@ -38,6 +38,7 @@ def add(as_json: bool, **arguments: Any) -> None:
 @data.command()
 @click.argument("dataset")
 @shared.semantics
+@shared.feature_file
 @shared.data_dir
 @shared.as_json
 def check(as_json: bool, **arguments: Any) -> None:
@@ -45,19 +46,56 @@ def check(as_json: bool, **arguments: Any) -> None:
     shared.report(lambda: zoo_core.check_data(**arguments), data_text, as_json)
 
 
+def _columns(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
+    columns: dict[str, list[str]] = {}
+    for role, heading in shared.pairs(param, given):
+        columns.setdefault(role, []).append(heading)
+    return columns
+
+
 @data.command("import")
 @click.argument("out")
-@click.option("--images", metavar="DIR", help="A folder of photos for each class, named as the class is.")
-@click.option("--features", metavar="FILE", help="A row for each item: .npy, .npz, .csv or .safetensors.")
-@click.option("--labels", metavar="FILE", help="Each row's class name: .txt, .csv or .npy.")
 @click.option(
-    "--classes", metavar="FILE", required=True, help="A table: class, role, and attributes or a description."
+    "--images",
+    metavar="DIR",
+    help="Photos: a folder for each class, train/val/test folders of those, or with labels.",
 )
 @click.option(
-    "--unseen", metavar="NAME", multiple=True, help="An unseen class, where the table has no role column."
+    "--features",
+    metavar="FILE",
+    help="A row for each item: a table, .npy, .npz, .safetensors, HDF5, .mat or .pt.",
 )
-@click.option("--split", metavar="FILE", help="A table: image (or row), split. Default: drawn from the seed.")
-@click.option("--backbone", metavar="NAME", help="A timm model. Default: resnet50.a1_in1k.")
+@click.option(
+    "--labels",
+    metavar="FILE",
+    help="Each item's class, by name or id. Default: in --features, or the folders' names.",
+)
+@click.option(
+    "--classes",
+    metavar="FILE",
+    multiple=True,
+    help="Names, with attributes, vectors or descriptions. A bare matrix needs a second file of names.",
+)
+@click.option(
+    "--unseen", metavar="NAMES|FILE", multiple=True, help="The unseen classes, where no column has the roles."
+)
+@click.option(
+    "--split",
+    metavar="FILE",
+    help="train, val or test for each item. Default: as the items have it, or drawn.",
+)
+@click.option(
+    "--column",
+    "columns",
+    metavar="ROLE=HEADING",
+    multiple=True,
+    callback=_columns,
+    help="Settle a column's role: class, label, key, row, split, role, attribute, feature, description or ignore.",
+)
+@click.option("--dry-run", is_flag=True, help="Print how the files are read, and write nothing.")
+@click.option(
+    "--backbone", metavar="NAME", help="A timm model, or hf-hub:OWNER/NAME. Default: resnet50.a1_in1k."
+)
 @click.option(
     "--weights", metavar="FILE", default="pretrained", help="The backbone's weights, in place of a download."
 )
@@ -67,5 +105,5 @@ def check(as_json: bool, **arguments: Any) -> None:
 @shared.precision
 @shared.as_json
 def import_(as_json: bool, **arguments: Any) -> None:
-    """Make a data set in the new folder OUT from your own photos or features."""
+    """Make a data set in the new or empty folder OUT from your own photos or features."""
     shared.report(lambda: zoo_core.import_data(**arguments, progress=shared.terminal()), data_text, as_json)

@@ -15,6 +15,7 @@ from zoo_core.reporting.predictions import FORMATS, write_predictions
 @click.option("--dataset", metavar="NAME|PATH", required=True, help="A name from `zoo list`, or a folder.")
 @shared.data_dir
 @shared.semantics
+@shared.feature_file
 @shared.recipe_changes
 @shared.seed
 @shared.select
@@ -84,7 +85,10 @@ def resume(as_json: bool, **arguments: Any) -> None:
     "--top-k", type=click.IntRange(min=1), metavar="N", default=3, help="Classes for each input. Default: 3."
 )
 @click.option(
-    "--classes", metavar="FILE", help="A table of more classes, with their attributes or descriptions."
+    "--classes",
+    metavar="FILE",
+    multiple=True,
+    help="More classes, in a file or two as for `zoo data import`.",
 )
 @click.option(
     "--format", type=click.Choice(FORMATS, case_sensitive=False), default="table", help="Default: table."
@@ -96,7 +100,7 @@ def predict(
     run: str,
     inputs: tuple[str, ...],
     top_k: int,
-    classes: str | None,
+    classes: tuple[str, ...],
     format: str,
     device: str,
     as_json: bool,

@@ -56,7 +56,15 @@ plugin = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON alone on standard output.")
 data_dir = click.option("--data-dir", metavar="DIR", help="Where named data sets are kept (or ZOO_DATA_DIR).")
 semantics = click.option(
-    "--semantics", metavar="att|sent", help="The class vectors: NAME reads NAME_splits.mat."
+    "--semantics",
+    metavar="att|sent",
+    help="The class vectors: NAME_splits.mat, further ones in a split file, or a folder of splits.",
+)
+feature_file = click.option(
+    "--feature-file",
+    metavar="NAME",
+    multiple=True,
+    help="One of a benchmark folder's feature files. Several go side by side.",
 )
 device = click.option(
     "--device",

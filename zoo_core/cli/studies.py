@@ -57,6 +57,7 @@ def _many_runs(seeds: str) -> Callable[[shared.Command], shared.Command]:
         *(
             shared.data_dir,
             shared.semantics,
+            shared.feature_file,
             shared.recipe_changes,
             shared.select,
             shared.device,
@@ -144,6 +145,7 @@ def ablate(as_json: bool, **arguments: Any) -> None:
 @shared.together(
     shared.data_dir,
     shared.semantics,
+    shared.feature_file,
     shared.recipe_changes,
     shared.seed,
     shared.device,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo_core.data.copies import originals_of
 from zoo_core.data.limits import excess
 from zoo_core.interfaces.errors import some
 from zoo_core.interfaces.photos import Photos
@@ -37,6 +38,33 @@ class Dataset:
     image_files: list[str] | None = None
     photos: Photos | None = None  # set when a run takes images, and then its inputs
     origin: dict[str, Any] = field(default_factory=dict)  # how an import made the features and class vectors
+    reading: list[dict[str, str]] = field(default_factory=list)  # how an import understood the user's files
+    feature_files: list[str] = field(default_factory=list)  # their names, if a benchmark's folder has several
+    feature_folder: str = ""  # which is above `location` if that holds splits alone
+    remarks: list[str] = field(default_factory=list)  # for `zoo data check`; they change no result
+    keeps_copies_together: bool = True  # False in a stored run whose validation split did not
+
+    @property
+    def home(self) -> str:
+        """Where the features are, and any photos."""
+        return self.feature_folder or self.location
+
+    @cached_property
+    def originals(self) -> np.ndarray:
+        return originals_of(self.features)
+
+    def copy_notes(self) -> list[str]:
+        """Test rows that are copies of training rows."""
+        test = np.sort(np.concatenate([self.test_seen, self.test_unseen]))
+        copies = test[np.isin(self.originals[test], self.originals[self.trainval])].tolist()
+        if not copies:
+            return []
+        what = "photos" if self.image_files else "rows"
+        found = [self.image_files[row] if self.image_files else row for row in copies]
+        counted = "" if self.image_files else " (counted from 0)"
+        return [
+            f"These test {what} are copies of training {what}, which can flatter the scores: {some(found)}{counted}."
+        ]
 
     @cached_property
     def seen(self) -> np.ndarray:
@@ -62,7 +90,7 @@ class Dataset:
 
     def problems(self) -> list[str]:
         """What would spoil a result. Rows are numbered from 1 here, as in the files."""
-        if too_large := excess(self.features.shape, self.class_vectors.shape):
+        if too_large := excess(self.features.shape, "rows") + excess(self.class_vectors.shape, "classes"):
             return too_large
         rows, classes = len(self.features), len(self.class_vectors)
         if (len(self.labels), len(self.class_names)) != (rows, classes):
@@ -112,3 +140,20 @@ def fingerprint(*arrays: np.ndarray | None) -> str:
             digest.update(f"{array.dtype}{array.shape}".encode())
             digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()[:16]
+
+
+def vector_warnings(names: list[str], vectors: np.ndarray) -> list[str]:
+    """Classes that no method can tell from each other, or from nothing."""
+    empty = [name for name, vector in zip(names, vectors, strict=True) if not vector.any()]
+    warnings = (
+        [f"Warning: these classes' vectors are all zero, and so say nothing: {some(empty)}."] if empty else []
+    )
+    twins: dict[bytes, list[str]] = {}
+    for name, vector in zip(names, vectors + 0.0, strict=True):  # adding 0 makes -0 into 0
+        twins.setdefault(vector.tobytes(), []).append(name)
+    groups = [" = ".join(group) for group in twins.values() if len(group) > 1]
+    return warnings + (
+        [f"Warning: these classes have the same vector, and cannot be told apart by it: {some(groups)}."]
+        if groups
+        else []
+    )

@@ -1,7 +1,7 @@
 """Features of photos, from a frozen timm backbone."""
 
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from zoo_core.interfaces.backbones import make_backbone, pixels, weights_key
+from zoo_core.interfaces.backbones import blueprint, make_backbone, pixels, weights_key
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.photos import AT_ONCE, Photos, ahead, centre_view, read_stored, stacked, stored
@@ -28,11 +28,14 @@ class Extraction:
 
     backbone: str
     weights: str  # their hash
-    size: int
-    share: float  # of the shorter side, kept by the central crop
+    size: int  # the width, in pixels
+    share: float  # that the central crop keeps
     resample: str
     mean: list[float]
     std: list[float]
+    height: int | None = None  # None for a square
+    mode: str = "center"  # timm's crop_mode
+    blueprint: dict[str, Any] = field(default_factory=dict)  # of a model that is not one of timm's own
 
 
 class Extractor:
@@ -45,21 +48,24 @@ class Extractor:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)  # "random" weights are the same at each import
             model = make_backbone(name, weights)
-        given = model.pretrained_cfg
+        given, foreign = model.pretrained_cfg, blueprint(name)
         record = Extraction(
-            backbone=".".join(filter(None, [given["architecture"], given.get("tag")])),
+            backbone=name if foreign else ".".join(filter(None, [given["architecture"], given.get("tag")])),
             weights=weights_key(model.state_dict().values()),
             size=given["input_size"][-1],
-            share=min(given.get("crop_pct") or 0.875, 1.0),
+            share=given.get("crop_pct") or 0.875,
             resample=given["interpolation"],
             mean=list(given["mean"]),
             std=list(given["std"]),
+            height=given["input_size"][-2],
+            mode=given.get("crop_mode") or "center",
+            blueprint=foreign,
         )
         return cls(model, record)
 
     @classmethod
     def saved(cls, record: Extraction, path: Path) -> "Extractor":
-        model = make_backbone(record.backbone)
+        model = make_backbone(**record.blueprint or {"name": record.backbone})
         model.pretrained_cfg |= {"mean": record.mean, "std": record.std}
         try:
             model.load_state_dict(load_file(path))
@@ -73,7 +79,11 @@ class Extractor:
     def features(self, photos: Photos, hardware: Hardware, progress: Progress, keep: bool) -> np.ndarray:
         """With `keep`, each photo's row goes to the cache, so that an interrupted job resumes."""
         record, model = self.record, _folded(self.model).to(hardware.device)
-        view = partial(centre_view, size=record.size, share=record.share, resample=record.resample)
+        fill = tuple(round(255 * each * (record.mode == "border")) for each in record.mean)
+        size = (record.height or record.size, record.size)
+        view = partial(
+            centre_view, size=size, share=record.share, resample=record.resample, mode=record.mode, fill=fill
+        )
 
         def compute(views: np.ndarray) -> np.ndarray:
             return model(pixels(model, torch.from_numpy(views).to(hardware.device))).float().cpu().numpy()

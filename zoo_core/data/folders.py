@@ -1,5 +1,8 @@
 """Photos in a user's folders."""
 
+import shlex
+from collections.abc import Collection
+from itertools import islice
 from pathlib import Path
 
 from zoo_core.interfaces.errors import ZooError, extra, some
@@ -13,7 +16,9 @@ def is_litter(path: Path) -> bool:
     return path.name.startswith(".") or path.name.lower() in LITTER
 
 
-def photos_under(folder: Path, problems: list[str], notes: list[str]) -> list[Path]:
+def photos_under(
+    folder: Path, problems: list[str], notes: list[str], tables: Collection[Path] = ()
+) -> list[Path]:
     """Every photo at any depth, in the order of their names. Other files are noted, never passed over."""
     photos, others = list[Path](), list[Path]()
 
@@ -34,9 +39,17 @@ def photos_under(folder: Path, problems: list[str], notes: list[str]) -> list[Pa
     walk(folder, ())
     if unread := [path for path in others if path.suffix.lower() in UNREAD]:
         problems.append(f"These photos are in a format that is not read; save them as JPEG: {some(unread)}.")
-    if rest := [path for path in others if path.suffix.lower() not in UNREAD]:
+    if rest := [path for path in others if path.suffix.lower() not in UNREAD and path not in tables]:
         notes.append(f"These files are not photos, and are left out: {some(rest)}.")
     return photos
+
+
+def way_on(folder: Path) -> str:
+    """What to do with a folder of photos that was given where features are wanted. Nothing, for any other."""
+    if not any(path.suffix.lower() in SUFFIXES for path in islice(folder.rglob("*"), 10_000)):
+        return ""
+    command = f"zoo data import OUT --images {shlex.quote(str(folder))} --classes FILE"
+    return f" It holds photos: make a data set of them with `{command}`, then give `--dataset OUT`."
 
 
 def unreadable(photos: list[Path]) -> list[str]:

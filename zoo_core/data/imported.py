@@ -1,6 +1,7 @@
 """The folder that `zoo data import` writes: `dataset.json`, `arrays.safetensors` and, if any, the photos."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,12 @@ def is_imported(folder: Path) -> bool:
 
 
 def write_imported(data: Dataset, folder: Path) -> None:
-    save_file({key: getattr(data, key) for key in _ARRAYS if getattr(data, key) is not None}, folder / ARRAYS)
-    card = {"format": FORMAT, "fingerprints": data.fingerprints} | {key: getattr(data, key) for key in _FACTS}
+    arrays = {key: getattr(data, key) for key in _ARRAYS if getattr(data, key) is not None}
+    with ThreadPoolExecutor(1) as pool:  # hashing takes about as long as writing
+        hashed = pool.submit(lambda: data.fingerprints)
+        save_file(arrays, folder / ARRAYS)
+    card = {"format": FORMAT, "fingerprints": hashed.result(), "reading": data.reading}
+    card |= {key: getattr(data, key) for key in _FACTS}
     (folder / CARD).write_text(json.dumps(card, indent=1, ensure_ascii=False), encoding="utf-8")
 
 
@@ -34,7 +39,11 @@ def read_imported(folder: Path, semantics: str | None) -> Dataset:
             raise ZooError(f"{path} has format {card['format']}, which needs a newer gzsl-zoo. Upgrade it.")
         facts, recorded = {key: card[key] for key in _FACTS}, card["fingerprints"]
         path = folder / ARRAYS
-        fields: dict[str, Any] = {**facts, **load_file(path, backend="pread")}
+        fields: dict[str, Any] = {
+            **facts,
+            "reading": card.get("reading", []),
+            **load_file(path, backend="pread"),
+        }
         data = Dataset(name=folder.resolve().name, location=str(folder.resolve()), **fields)
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise ZooError(

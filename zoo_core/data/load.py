@@ -1,5 +1,6 @@
 """From what follows `--dataset` to a `Dataset`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,15 +23,22 @@ from zoo_core.registry.catalogue import DatasetEntry, catalogue
 from zoo_core.registry.plugins import Registry
 
 
-def locate(dataset: str | Path, registry: Registry) -> DatasetEntry | DataEntry | Path:
-    """A registered name wins over a folder of that name; `./SUN` is the folder."""
+def locate(dataset: str | Path | DatasetEntry, registry: Registry) -> DatasetEntry | DataEntry | Path:
+    """A registered name wins over a benchmark's folder of that name; `./SUN` is the folder."""
+    if isinstance(dataset, DatasetEntry):
+        return dataset
+    path = Path(dataset).expanduser()
     if isinstance(dataset, str):
         plugged = (entry for name, entry in registry.datasets.items() if name.lower() == dataset.lower())
         if entry := catalogue().find(dataset) or next(plugged, None):
+            if is_imported(path):
+                raise ZooError(
+                    f"'{dataset}' names both a built-in data set and an imported one in this folder. "
+                    f"Give yours as ./{dataset}, or rename its folder."
+                )
             return entry
-    path = Path(dataset).expanduser()
     if path.is_file():
-        raise ZooError(f"{dataset} is a file. Give the data set's folder, or see `zoo data add --help`.")
+        raise ZooError(f"{dataset} is a file. Give the data set's folder, or see `zoo data import --help`.")
     if not path.is_dir():
         hint = suggest(str(dataset), [*catalogue().datasets, *registry.datasets]) + registry.trouble()
         raise ZooError(f"'{dataset}' is neither a folder nor the name of a data set. {hint}")
@@ -43,38 +51,59 @@ def name_of(dataset: str | Path, registry: Registry) -> str:
 
 
 def load_dataset(
-    dataset: str | Path,
+    dataset: str | Path | DatasetEntry,
     semantics: str | None = None,
     data_dir: str | Path | None = None,
     progress: Progress | None = None,
     input: str = "features",
+    feature_file: str | Sequence[str] = (),
 ) -> Dataset:
     """Read a folder, or a named data set, whose features are downloaded first if need be."""
     registry, store = Registry(), None
-    found = locate(dataset, registry)
+    found, files = (
+        locate(dataset, registry),
+        [feature_file] if isinstance(feature_file, str) else feature_file,
+    )
     if isinstance(found, Path):
-        data = _from_folder(found, semantics)
+        data = _from_folder(found, semantics, files)
     elif isinstance(found, DataEntry):
-        data = _from_plugin(found, registry, semantics)
+        data = _from_plugin(found, registry, semantics, files)
     elif found.name == "shapes":
         if semantics not in (None, "att"):
             raise ZooError("shapes has attributes only. Set `--semantics att`.")
         data = make_shapes()
     else:
         store = Store(found, data_dir)
-        fetch(store, store.files_for(semantics), progress or Progress())
-        data = read_named(store, semantics)
+        fetch(store, store.files_for(semantics, files), progress or Progress())
+        data = read_named(store, semantics, files)
+    if files and not data.feature_folder:
+        raise ZooError(f"{data.name} has one set of features. Leave out --feature-file.")
+    if (
+        isinstance(dataset, str)
+        and not isinstance(found, Path)
+        and Path(dataset).is_dir()
+        and str(Path(dataset).resolve()) != data.location
+    ):
+        data = replace(
+            data,
+            notes=[
+                *data.notes,
+                f"This is the built-in {data.name}. For the folder of that name, give ./{dataset}",
+            ],
+        )
     return replace(data, photos=Photos.at(_photo_paths(data, store))) if input == "images" else data
 
 
-def _from_folder(folder: Path, semantics: str | None) -> Dataset:
-    return read_imported(folder, semantics) if is_imported(folder) else read_folder(folder, semantics)
+def _from_folder(folder: Path, semantics: str | None, files: Sequence[str]) -> Dataset:
+    return read_imported(folder, semantics) if is_imported(folder) else read_folder(folder, semantics, files)
 
 
-def _from_plugin(entry: DataEntry, registry: Registry, semantics: str | None) -> Dataset:
+def _from_plugin(
+    entry: DataEntry, registry: Registry, semantics: str | None, files: Sequence[str]
+) -> Dataset:
     given = registry.imported(entry.target, "data set", entry.name.lower())()
     if isinstance(given, str | Path):
-        return replace(_from_folder(Path(given), semantics), name=entry.name, version="plugin")
+        return replace(_from_folder(Path(given), semantics, files), name=entry.name, version="plugin")
     heading = f"The data set '{entry.name}' of plugin '{registry.owners['data set', entry.name.lower()].name}' is unsound"
     try:
         fields: dict[str, Any] = {key: np.asarray(given[key], dtype=np.int64) for key in ("labels", *SPLITS)}
@@ -96,14 +125,10 @@ def _from_plugin(entry: DataEntry, registry: Registry, semantics: str | None) ->
     return data
 
 
-def has_photos(data: Dataset) -> bool:
-    return data.version == "synthetic" or bool(data.image_files and (Path(data.location) / FOLDER).is_dir())
-
-
 def _photo_paths(data: Dataset, store: Store | None) -> list[Path]:
     if data.version == "synthetic":
         return shape_photos()
-    folder = Path(data.location) / FOLDER
+    folder = Path(data.home) / FOLDER
     if not data.image_files:
         raise ZooError(
             f"{data.name} does not say which photo each row is, so it can only run with `--input features`."
@@ -114,4 +139,6 @@ def _photo_paths(data: Dataset, store: Store | None) -> list[Path]:
             name = store.entry.images.download
             way = f"Download them with `zoo data fetch {data.name} --images`, or add them: `{store.add_command(name)}`"
         raise ZooError(f"{data.name}'s photos are not here. {way}. `--input features` needs none.")
+    if "extraction" in data.origin and all((folder / file).is_file() for file in data.image_files):
+        return [folder / file for file in data.image_files]
     return match(data.image_files, folder)

@@ -1,11 +1,13 @@
 """Reads MATLAB files, version 5 and version 7.3, to the same arrays."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.io import loadmat
+from scipy.io import loadmat, whosmat
 from scipy.io.matlab import matfile_version
 from scipy.sparse import issparse
 
@@ -13,8 +15,35 @@ from zoo_core.data.limits import check_size
 from zoo_core.interfaces.errors import ZooError
 
 
+def shapes_in(path: Path) -> dict[str, tuple[int, ...]]:
+    """The shape of each array and list of text, from the file's headers."""
+    with _opening(path):
+        if matfile_version(path)[0] != 2:
+            return {name: shape for name, shape, kind in whosmat(path) if kind != "struct"}
+        import h5py
+
+        with h5py.File(path, "r") as file:
+            arrays = {name: each for name, each in file.items() if isinstance(each, h5py.Dataset)}
+            return {
+                name: each.shape[::-1][: 1 if each.attrs.get("MATLAB_class") == b"char" else None]
+                for name, each in arrays.items()
+            }
+
+
 def read_mat(path: Path, names: Collection[str]) -> dict[str, Any]:
     """Those of the named variables that the file has: numbers as arrays, text as lists of strings."""
+    check_size(
+        path, "arrays", sum(4 * prod(shape) for name, shape in shapes_in(path).items() if name in names)
+    )
+    with _opening(path):
+        if matfile_version(path)[0] == 2:
+            return _read_hdf5(path, names)
+        content = loadmat(path, variable_names=list(names))
+        return {name: _plain(content[name]) for name in names if name in content}
+
+
+@contextmanager
+def _opening(path: Path) -> Iterator[None]:
     check_size(path, "arrays")
     with path.open("rb") as file:
         start = file.read(200).lstrip().lower()
@@ -23,10 +52,7 @@ def read_mat(path: Path, names: Collection[str]) -> dict[str, Any]:
     if start.startswith(b"<"):
         raise ZooError(f"{path} is a web page, not a MATLAB file. Download the raw file again.")
     try:
-        if matfile_version(path)[0] == 2:
-            return _read_hdf5(path, names)
-        content = loadmat(path, variable_names=list(names))
-        return {name: _plain(content[name]) for name in names if name in content}
+        yield
     except Exception as error:  # what scipy and h5py raise depends on where the damage lies
         raise ZooError(
             f"{path} is cut short, damaged or not a MATLAB file ({error}). Download or copy it again."

@@ -1,7 +1,7 @@
 """Gets the catalogue's data sets into the data folder, from a download or from what the user has."""
 
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -14,7 +14,7 @@ from zoo_core.data.download import address, download, download_path
 from zoo_core.data.images import FOLDER, unpack
 from zoo_core.data.matfile import read_mat
 from zoo_core.data.store import FEATURES, Store
-from zoo_core.data.xlsa import read_files
+from zoo_core.data.xlsa import Vectors, feature_paths, read_files, vectors_named
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.files import scratch, sha256
 from zoo_core.interfaces.photos import SUFFIXES
@@ -22,12 +22,13 @@ from zoo_core.interfaces.progress import Progress
 from zoo_core.registry.catalogue import DatasetEntry, catalogue
 
 
-def read_named(store: Store, semantics: str | None) -> Dataset:
+def read_named(store: Store, semantics: str | None, feature_files: Sequence[str] = ()) -> Dataset:
     """Read a data set, and say whether it is the version that the catalogue knows."""
-    entry, files = store.entry, store.files_for(semantics)
-    dataset = _read(entry, store.folder / files[0], store.folder / files[1])
-    known = {name: file.sha256 for name, file in entry.files.items()}
-    strange = [name for name in files if sha256(store.folder / name) != known.get(name)]
+    entry, vectors = store.entry, vectors_named(store.folder, semantics or "att")
+    features = feature_paths(store.folder, feature_files)
+    dataset = replace(_read(entry, features, vectors), location=str(store.folder.resolve()))
+    known = {store.folder / name: file.sha256 for name, file in entry.files.items()}
+    strange = [path.name for path in (*features, vectors.file) if sha256(path) != known.get(path)]
     if not strange:
         return replace(dataset, version="recognised")
     note = (
@@ -43,12 +44,12 @@ def read_named(store: Store, semantics: str | None) -> Dataset:
     return replace(dataset, version="unrecognised", notes=[*dataset.notes, note])
 
 
-def _read(entry: DatasetEntry, feature_file: Path, split_file: Path) -> Dataset:
-    dataset = read_files(feature_file, split_file, entry.name)
+def _read(entry: DatasetEntry, features: list[Path], vectors: Vectors) -> Dataset:
+    dataset = read_files(features, vectors, entry.name)
     expected = entry.counts["seen"] + entry.counts["unseen"]
     if len(dataset.class_vectors) != expected:
         raise ZooError(
-            f"{split_file} has {len(dataset.class_vectors)} classes, but {entry.name} has {expected}. "
+            f"{vectors.file} has {len(dataset.class_vectors)} classes, but {entry.name} has {expected}. "
             "To use other data, give its folder: `--dataset PATH`."
         )
     return dataset
@@ -62,7 +63,7 @@ def fetch(store: Store, files: Collection[str], progress: Progress) -> None:
     wanted = downloads_for(store, missing)
     lock = download_path("lock")
     lock.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(lock):  # runs that start together share one download
+    with FileLock(lock, is_singleton=True):  # runs that start together share one download
         for name, inside in list(wanted.items()):
             if store.missing(inside):
                 _fetch_one(store, name, wanted, progress)
@@ -136,7 +137,8 @@ def _downloaded(store: Store, name: str, wanted: dict[str, list[str]], progress:
     except requests.RequestException as error:
         status = error.response.status_code if error.response is not None else None
         cause = f"the server answered {status}" if status else "no connection, or it broke off"
-        raise ZooError(by_hand(store, wanted, f"The download failed: {cause}.")) from error
+        kept = " Run again, and it goes on from there." if download_path(f"{name}.part").exists() else ""
+        raise ZooError(by_hand(store, wanted, f"The download failed: {cause}.{kept}")) from error
     except ZooError as error:
         download_path(name).unlink()  # so that the next try does not meet the same bad copy
         raise ZooError(by_hand(store, wanted, f"The download was of no use. {error}")) from error
@@ -204,4 +206,4 @@ def _vet(store: Store, folder: Path, new: list[str]) -> None:
         )
     for file, path in at_hand.items():
         if file != FEATURES:
-            _read(store.entry, at_hand[FEATURES], path)
+            _read(store.entry, [at_hand[FEATURES]], Vectors("att", path))

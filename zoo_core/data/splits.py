@@ -78,7 +78,8 @@ def validation_split(dataset: Dataset, seed: int, fold: int = 0) -> Split:
         rng = np.random.default_rng([seed, fold])
     kept = np.setdiff1d(dataset.seen, held)
     rows = dataset.trainval[np.isin(dataset.labels[dataset.trainval], kept)]
-    spare = draw_share(rows, dataset.labels[rows], 0.2, rng)
+    originals = dataset.originals if dataset.keeps_copies_together else np.arange(len(dataset.labels))
+    spare = draw_share(rows, dataset.labels, 0.2, rng, originals, np.setdiff1d(dataset.trainval, rows))
     if not len(spare):
         raise ZooError(
             f"{dataset.name} has one training row a class, so none can be held out for validation. "
@@ -88,13 +89,34 @@ def validation_split(dataset: Dataset, seed: int, fold: int = 0) -> Split:
     return Split(train, np.setdiff1d(dataset.trainval, train), np.concatenate([kept, held]), len(kept))
 
 
-def draw_share(rows: np.ndarray, labels: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """A share of each class's rows: at least one, and never the last one."""
-    order = np.lexsort((rng.random(len(rows)), labels))
+def draw_share(
+    rows: np.ndarray,
+    labels: np.ndarray,
+    share: float,
+    rng: np.random.Generator,
+    originals: np.ndarray,
+    held_out: np.ndarray,
+) -> np.ndarray:
+    """A share of each class's `rows`: at least one, and never the last one. `labels` and `originals` cover all rows.
+
+    Copies count as one row and go together, those of rows that are `held_out` already too. Only where that
+    would leave nothing to draw, as when all of each class's rows are alike, are rows drawn one by one.
+    """
+    luck = rng.random(len(rows))
+    first = np.sort(np.unique(originals[rows], return_index=True)[1])
+    drawn = _first_of_each(rows[first], labels[rows[first]], luck[first], share)
+    out = np.isin(originals[rows], originals[np.concatenate([drawn, held_out])])
+    emptied = np.isin(labels[rows], labels[rows[~out]], invert=True)
+    out &= np.isin(originals[rows], originals[rows[emptied]], invert=True)
+    return np.sort(rows[out] if out.any() else _first_of_each(rows, labels[rows], luck, share))
+
+
+def _first_of_each(rows: np.ndarray, labels: np.ndarray, luck: np.ndarray, share: float) -> np.ndarray:
+    order = np.lexsort((luck, labels))
     _, starts, counts = np.unique(labels[order], return_index=True, return_counts=True)
     quota = np.minimum(np.maximum(np.round(counts * share), 1), counts - 1)
     rank = np.arange(len(rows)) - np.repeat(starts, counts)
-    return np.sort(rows[order[rank < np.repeat(quota, counts)]])
+    return rows[order[rank < np.repeat(quota, counts)]]
 
 
 def _draw_classes(dataset: Dataset, rng: np.random.Generator) -> np.ndarray:

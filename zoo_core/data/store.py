@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
+from zoo_core.data.xlsa import semantics_in
 from zoo_core.interfaces.errors import ZooError, suggest
 from zoo_core.interfaces.files import cache_dir
 from zoo_core.registry.catalogue import DatasetEntry
@@ -30,21 +31,23 @@ class Store:
         self.folder = next((place for place in places if place.is_dir()), places[0])
 
     def missing(self, files: Collection[str] | None = None) -> list[str]:
-        return [file for file in files or self.entry.files if not (self.folder / file).is_file()]
+        return [
+            file
+            for file in (self.entry.files if files is None else files)
+            if not (self.folder / file).is_file()
+        ]
 
-    def files_for(self, semantics: str | None) -> list[str]:
-        """The feature file and the split file. The folder may hold kinds that the catalogue does not."""
-        wanted = f"{semantics or 'att'}_splits.mat"
-        known = {name.lower(): name for name in [*self.entry.files, *self._present()]}
-        if wanted.lower() not in known:
-            kinds = [name.removesuffix("_splits.mat") for name in known.values() if name != FEATURES]
+    def files_for(self, semantics: str | None, feature_files: Collection[str] = ()) -> list[str]:
+        """The catalogue's files that these need. The folder may hold others, which the catalogue does not know."""
+        wanted = f"{semantics or 'att'}_splits.mat".lower()
+        here = [name.lower() for name in semantics_in(self.folder)] if self.folder.is_dir() else []
+        if wanted not in self.entry.files and str(semantics).lower() not in here:
+            kinds = [name.removesuffix("_splits.mat") for name in self.entry.files if name != FEATURES]
             raise ZooError(
-                f"{self.entry.name} has no '{semantics}' class vectors. Set --semantics. {suggest(wanted, kinds)}"
+                f"{self.entry.name} has no '{semantics}' class vectors. Set --semantics. {suggest(str(semantics), kinds + here)}"
             )
-        return [FEATURES, known[wanted.lower()]]
-
-    def _present(self) -> list[str]:
-        return [path.name for path in self.folder.glob("*_splits.mat")]
+        files = [] if feature_files and FEATURES not in feature_files else [FEATURES]
+        return [*files, wanted] if wanted in self.entry.files else files
 
     def add_command(self, download: str) -> str:
         return f"zoo data add {self.entry.name} PATH/TO/{download}{self._flag}"

@@ -95,7 +95,15 @@ class Batch:
         request = Request(
             method, flags["preset"], use, settings, flags["epochs"], flags["input"], flags["features"]
         )
-        return Plan(request, dataset, self.registry, spec.data_dir, flags["semantics"], flags["select"])
+        return Plan(
+            request,
+            dataset,
+            self.registry,
+            spec.data_dir,
+            flags["semantics"],
+            flags["select"],
+            spec.feature_file,
+        )
 
     def _load(self, plan: Plan) -> Dataset:
         if plan.reads not in self._data:
@@ -134,7 +142,7 @@ class Batch:
                 self.out / "sweep.json"
             )  # nothing on disk vouches for it, so it is always loaded
         elif data.version != "synthetic":
-            self.read.append(Path(data.location))
+            self.read.append(Path(data.home))
         for job in jobs:
             key = plan.identities.of(
                 job.recipe, data.fingerprints, job.seed, job.selection, self.spec.precision

@@ -1,19 +1,17 @@
 """`zoo data fetch`, `add` and `check`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from zoo_core.data import named
-from zoo_core.data.dataset import Dataset
-from zoo_core.data.load import has_photos, load_dataset, locate
+from zoo_core.data.load import load_dataset, locate
+from zoo_core.data.report import Report, describe
 from zoo_core.data.store import Store
 from zoo_core.data.xlsa import semantics_in
 from zoo_core.interfaces.errors import ZooError, suggest
 from zoo_core.interfaces.progress import Progress
 from zoo_core.registry.catalogue import DatasetEntry, catalogue
 from zoo_core.registry.plugins import Registry
-
-Report = dict[str, Any]
 
 
 def _store(name: str, data_dir: str | Path | None) -> Store:
@@ -37,7 +35,7 @@ def fetch_data(
         named.fetch(store, store.files_for(semantics), progress or Progress())
         if images:
             named.fetch_photos(store, progress or Progress())
-    return check_data(store.entry.name, data_dir=data_dir)
+    return _check(store.entry, data_dir)
 
 
 def add_data(
@@ -50,36 +48,44 @@ def add_data(
     if not source.exists():
         raise ZooError(f"There is no file or folder at {source}.")
     named.add_any(store, source, progress or Progress())
-    return check_data(store.entry.name, data_dir=data_dir)
+    return _check(store.entry, data_dir)
 
 
 def check_data(
-    dataset: str | Path, *, semantics: str | None = None, data_dir: str | Path | None = None
+    dataset: str | Path,
+    *,
+    semantics: str | None = None,
+    feature_file: str | Sequence[str] = (),
+    data_dir: str | Path | None = None,
 ) -> list[Report]:
-    """Read a data set whole and describe it, once for each kind of class vector. Nothing is downloaded."""
+    """Read a data set whole and describe it, once for each split file. Nothing is downloaded."""
+    return _check(
+        dataset, data_dir, semantics, [feature_file] if isinstance(feature_file, str) else feature_file
+    )
+
+
+def _check(
+    dataset: str | Path | DatasetEntry,
+    data_dir: str | Path | None,
+    semantics: str | None = None,
+    files: Sequence[str] = (),
+) -> list[Report]:
     found = locate(dataset, Registry())
     folder = found if isinstance(found, Path) else None
     if isinstance(found, DatasetEntry) and found.files:
         store = Store(found, data_dir)
-        if missing := store.missing(store.files_for(semantics)):
+        if missing := store.missing(store.files_for(semantics, files)):
             raise ZooError(
                 named.by_hand(store, named.downloads_for(store, missing), "`zoo data fetch` downloads them.")
             )
         folder = store.folder
-    kinds: list[str | None] = [] if semantics or folder is None else list(semantics_in(folder))
-    return [describe(load_dataset(dataset, kind, data_dir)) for kind in kinds or [semantics]]
-
-
-def describe(data: Dataset) -> Report:
-    held = data.validation_classes
-    return {
-        **{key: getattr(data, key) for key in ("name", "location", "semantics", "version", "counts")},
-        "features": data.features.shape[1],
-        "attributes": data.class_vectors.shape[1],
-        "validation_classes": None if held is None else len(held),
-        "photos": has_photos(data),
-        "backbone": data.origin.get("backbone"),
-        "text_model": data.origin.get("text_model"),
-        "fingerprints": data.fingerprints,
-        "notes": data.notes,
-    }
+    every = {} if semantics or folder is None else semantics_in(folder)
+    kinds: list[str | None] = [name for name, each in every.items() if each.variable == "att"]
+    reports = [
+        describe(load_dataset(dataset, kind, data_dir, feature_file=files)) for kind in kinds or [semantics]
+    ]
+    if further := [name for name in every if name not in kinds]:
+        reports[0]["notes"].append(
+            f"The split files hold further class vectors, for --semantics: {', '.join(further)}."
+        )
+    return reports

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from zoo_core.data.arrays import as_matrix, not_finite
 from zoo_core.data.dataset import Dataset
+from zoo_core.data.importer.features import column_names
+from zoo_core.data.inputs import in_order_of
 from zoo_core.data.splits import Sample, final_split
 from zoo_core.evaluation.metrics import Verdicts
 from zoo_core.experiments import protocol
@@ -78,6 +80,10 @@ class Classifier:
         )
         recipe = resolve(request, None, registry).recipe
         frame: Any = class_vectors
+        origin = {
+            key: column_names(getattr(each, "columns", [""]))
+            for key, each in (("features", X), ("attributes", frame))
+        }
         if hasattr(frame, "columns"):  # a data frame's index holds the labels
             class_vectors = dict(zip(frame.index, np.asarray(frame), strict=True))
         keyed = isinstance(class_vectors, Mapping)
@@ -98,6 +104,7 @@ class Classifier:
             np.arange(len(rows)),
             none,
             none,
+            origin=origin,
         )
         refuse("Cannot fit", data.problems())
         shop = Workshop(registry, Hardware.choose(self.device), self.seed, self.progress or Progress())
@@ -108,7 +115,7 @@ class Classifier:
     def _rows(self, X: ArrayLike) -> np.ndarray:
         if not hasattr(self, "classes_"):
             raise ZooError("This classifier has not been fitted. Call `fit` first.")
-        rows, width = as_matrix(X, "X"), self._trained.model.given.features
+        rows, width = in_order_of(self._data.origin["features"], X, "X"), self._trained.model.given.features
         if rows.shape[1] != width:
             raise ZooError(f"X has {rows.shape[1]} features a row, and the classifier was fitted on {width}.")
         refuse("Cannot predict", not_finite("X", [rows]))

@@ -1,197 +1,207 @@
-"""`zoo data import`: a user's photos or features, and a table of classes, become a data set."""
+"""`zoo data import`: a user's photos or features, and their classes, become a data set."""
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from zoo_core.data import assemble
-from zoo_core.data.arrays import not_finite, read_features, read_labels, same_backbone
-from zoo_core.data.classes import TEXT_MODEL, read_classes, vector_warnings
+from zoo_core.data.arrays import same_backbone
+from zoo_core.data.copies import originals_of
 from zoo_core.data.dataset import Dataset
-from zoo_core.data.folders import photos_under, unreadable
+from zoo_core.data.folders import is_litter
 from zoo_core.data.images import FOLDER
-from zoo_core.data.imported import BACKBONE, write_imported
-from zoo_core.data.tables import key_of
-from zoo_core.experiments.datasets import Report, describe
-from zoo_core.interfaces.errors import ZooError, refuse, some
-from zoo_core.interfaces.files import staged
+from zoo_core.data.imported import BACKBONE, CARD, write_imported
+from zoo_core.data.importer.classes import Classes, Wanted, read_classes
+from zoo_core.data.importer.descriptions import TEXT_MODEL, embed_descriptions
+from zoo_core.data.importer.items import FeatureRows, PhotoRows
+from zoo_core.data.importer.labels import class_roles, unseen_names
+from zoo_core.data.importer.reading import Reading
+from zoo_core.data.importer.split import drawn_test, given_test, read_split
+from zoo_core.data.report import Report, describe
+from zoo_core.interfaces.errors import ZooError, refuse
+from zoo_core.interfaces.files import scratch, staged
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
+from zoo_core.registry.catalogue import catalogue
 
 
 def import_data(
     out: str | Path,
     *,
-    classes: str | Path,
+    classes: str | Path | Sequence[str | Path] = (),
     images: str | Path | None = None,
     features: str | Path | None = None,
     labels: str | Path | None = None,
     split: str | Path | None = None,
-    unseen: Collection[str] = (),
+    unseen: str | Path | Collection[str | Path] = (),
+    columns: Mapping[str, str | Collection[str]] | None = None,
     backbone: str | None = None,
     weights: str = "pretrained",
     text_model: str | None = None,
     seed: int = 0,
     device: str = "auto",
     precision: str = "auto",
+    dry_run: bool = False,
     progress: Progress | None = None,
 ) -> list[Report]:
-    """Write a data set to the new folder `out`. The arguments are `zoo data import`'s flags.
+    """Write a data set to the new or empty folder `out`. The arguments are `zoo data import`'s flags.
 
-    Every problem with the inputs is reported in one error, before anything slow starts.
+    `columns` maps a role to a heading, or to several. Every problem with the inputs is reported in one error,
+    before anything slow starts. A dry run stops there, and returns the reading.
     """
-    out = Path(out).expanduser()
-    if bool(images) == bool(features) or bool(features) != bool(labels):
-        raise ZooError("Give either --images DIR, or --features FILE with --labels FILE.")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise ZooError(f"{out} is in use, and an import never overwrites anything. Choose another folder.")
-    problems: list[str] = []
-    table = read_classes(Path(classes), problems, prefer_text=bool(text_model))
-    notes = list(table.notes)
-    rows: _PhotoRows | _FeatureRows
-    try:
-        if images:
-            rows = _PhotoRows(Path(images), problems, notes)
-        else:
-            rows = _FeatureRows(
-                Path(str(features)), Path(str(labels)), set(map(key_of, table.names)), problems, notes
+    typed, out = str(out), Path(out).expanduser().resolve()
+    if bool(images) == bool(features):
+        raise ZooError("Give either --images DIR or --features FILE.")
+    if not classes:
+        raise ZooError(
+            "Give --classes FILE: a table with each class's name, and its attributes or a description."
+        )
+    if out.exists() and (not out.is_dir() or not all(map(is_litter, out.iterdir()))):
+        raise ZooError(f"{typed} is in use, and an import never overwrites anything. Choose another folder.")
+    reading = Reading.asking(columns or {})
+    with _one_report(reading):
+        rows = (
+            PhotoRows(_path(images), _path(labels) if labels else None, reading)
+            if images
+            else FeatureRows(_path(features), _path(labels) if labels else None)
+        )
+        table = read_classes(
+            list(map(_path, _several(classes))), Wanted(rows.names(), bool(text_model)), reading
+        )
+        found = rows.read(table, reading, with_split=not split)
+        places = read_split(_path(split), found.items, reading) if split else found.places
+        named = unseen_names(_several(unseen), table.keys, reading)
+        roles = class_roles(table, named, found.labels, reading.problems)
+        test = (
+            given_test(places, found.labels, roles, table.names, reading)
+            if places and found.labels.min() >= 0
+            else None
+        )
+        if (roles == "val").any() and (roles == "seen").sum() < 2:
+            reading.problems.append(
+                "Fewer than two seen classes are left beside the validation classes. Mark fewer as val."
             )
-            if backbone and rows.backbone and not same_backbone(backbone, rows.backbone):
-                problems.append(
-                    f"{features} is recorded as from {rows.backbone}, not {backbone}. Leave out --backbone."
-                )
-        numbers = assemble.label_rows(rows.names, table, images or labels, problems)
-        roles = assemble.class_roles(
-            table, [unseen] if isinstance(unseen, str) else unseen, numbers, problems
-        )
-        places = assemble.read_split(Path(split), rows.items, problems) if split else None
-        known = numbers >= 0
-        splits = assemble.split_rows(
-            numbers[known], roles, None if places is None else places[known], table.names, seed, problems
-        )
-    except ZooError as error:  # nothing further can be checked
-        problems.append(str(error))
-    refuse("Nothing was imported. Correct these, and run again", problems)
+        recorded = rows.table.backbone if isinstance(rows, FeatureRows) else None
+        if backbone and recorded and not same_backbone(backbone, recorded):
+            reading.problems.append(
+                f"{features} is recorded as from {recorded}, not {backbone}. Leave out --backbone."
+            )
+        reading.check_headings()
+    if test is None:
+        reading.say("", "split", f"a fifth of each seen class is drawn for the test, from seed {seed}")
+    if catalogue().find(typed):
+        reading.notes.append(f"{typed} is also the name of a built-in data set. Give this one as ./{typed}")
+    if dry_run:
+        counts = {
+            "rows": len(found.labels),
+            "seen": int((roles != "unseen").sum()),
+            "unseen": int((roles == "unseen").sum()),
+        }
+        return [
+            {
+                "dry_run": True,
+                "counts": counts,
+                "reading": reading.entries,
+                "notes": list(dict.fromkeys(reading.notes)),
+            }
+        ]
 
-    vectors = table.vectors(text_model)
-    text = table.descriptions is not None
-    origin: dict[str, Any] = (
-        {"text_model": text_model or TEXT_MODEL} if text else {"attributes": table.attributes}
-    )
-    with staged(out) as folder:
-        folder.mkdir()
-        if isinstance(rows, _PhotoRows):
-            matrix, found = rows.extract(folder, backbone, weights, device, precision, progress or Progress())
-            notes += rows.repeated(splits["trainval"])
+    vectors, origin = _class_vectors(table, text_model)
+    with _filling(out) as folder:
+        if isinstance(rows, PhotoRows):
+            matrix, made = _extract(
+                rows, folder, backbone, weights, device, precision, progress or Progress()
+            )
         else:
-            matrix, found = rows.matrix, {"backbone": backbone or rows.backbone}
+            matrix, made = (
+                rows.features.values,
+                {"backbone": backbone or recorded, "features": rows.features.names},
+            )
+        test = drawn_test(found.labels, roles, originals_of(matrix), seed) if test is None else test
+        is_unseen = roles[found.labels] == "unseen"
         data = Dataset(
-            name=out.resolve().name,
-            location=str(out.resolve()),
+            name=out.name,
+            location=str(out),
             features=matrix,
-            labels=numbers,
+            labels=found.labels,
             class_vectors=vectors,
             class_names=table.names,
-            semantics="sent" if text else "att",
-            image_files=None if isinstance(rows.items, int) else rows.items,
-            origin=origin | found,
-            **splits,  # type: ignore[arg-type]
+            trainval=np.flatnonzero(~test),
+            test_seen=np.flatnonzero(test & ~is_unseen),
+            test_unseen=np.flatnonzero(is_unseen),
+            validation_classes=np.flatnonzero(roles == "val") if (roles == "val").any() else None,
+            semantics="sent" if table.descriptions else "att",
+            image_files=rows.files if isinstance(rows, PhotoRows) else None,
+            origin=origin | made,
+            reading=reading.entries,
+            notes=list(dict.fromkeys(reading.notes)),
         )
         refuse("Nothing was imported", data.problems())
         write_imported(data, folder)
-    if places is not None and (places == "val").any() and data.validation_classes is None:
-        notes.append(
-            "The rows marked val are training rows: validation holds out whole classes, drawn in each run."
-        )
-    return [describe(data) | {"notes": notes + vector_warnings(table.names, vectors)}]
+    return [describe(data)]
 
 
-class _FeatureRows:
-    def __init__(
-        self, features: Path, labels: Path, known: set[str], problems: list[str], notes: list[str]
-    ) -> None:
-        given = read_labels(labels, known)
-        self.names, self.items = given.names, len(given.names)
-        self.backbone: str | None = None
-        try:
-            found = read_features(features)
-        except ZooError as error:
-            problems.append(str(error).replace("\n", "\n  "))
-            return
-        self.matrix, self.backbone, self.names = (
-            found.values,
-            found.backbone,
-            given.in_order_of(found, problems),
-        )
-        notes += found.notes
-        rows, width = self.matrix.shape
-        if rows != self.items:
-            fix = (
-                f"It is transposed, and must be {width} x {rows}."
-                if width == self.items
-                else "Make them agree."
-            )
-            problems.append(
-                f"{features} is {rows} x {width}, but {labels} has {self.items} labels, one a row. {fix}"
-            )
-        problems += not_finite(features, [self.matrix])
+def _path(given: Any) -> Path:
+    return Path(given).expanduser()
 
 
-class _PhotoRows:
-    def __init__(self, folder: Path, problems: list[str], notes: list[str]) -> None:
-        if not folder.is_dir():
-            raise ZooError(
-                f"{folder} is not a folder. Give the one that holds a folder of photos for each class."
-            )
-        found = photos_under(folder, problems, notes)
-        if loose := [path for path in found if path.parent == folder]:
-            problems.append(f"These photos are in no class's folder: {some(loose)}.")
-        self.paths = sorted(
-            (path for path in found if path.parent != folder), key=lambda path: key_of(path.as_posix())
-        )
-        if not self.paths:
-            raise ZooError(
-                f"{folder} has no folders of photos. Put each class's photos in a folder of its name."
-            )
-        self.items = [path.relative_to(folder).as_posix() for path in self.paths]
-        self.names = [item.partition("/")[0] for item in self.items]
-        problems += unreadable(self.paths)
+def _several(given: str | Path | Collection[str | Path]) -> Collection[str | Path]:
+    return [given] if isinstance(given, str | Path) else given
 
-    def extract(
-        self,
-        folder: Path,
-        backbone: str | None,
-        weights: str,
-        device: str,
-        precision: str,
-        progress: Progress,
-    ) -> tuple[np.ndarray, dict[str, Any]]:
-        """The features and how they were made. The photos and the backbone's weights are copied to `folder`."""
-        from zoo_core.data import extraction  # torch, which an import of features does without
-        from zoo_core.interfaces.hardware import Hardware
 
-        hardware = Hardware.choose(device, precision)
-        extractor = extraction.Extractor.named(backbone or extraction.BACKBONE, weights)
-        self.photos = Photos.at(self.paths)
-        matrix = extractor.features(self.photos, hardware, progress, keep=True)
-        extractor.save(folder / BACKBONE)
-        for path, item in zip(self.paths, self.items, strict=True):
-            (folder / FOLDER / item).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, folder / FOLDER / item)
-        record = asdict(extractor.record)
-        return matrix, {"backbone": record["backbone"], "extraction": record, "precision": hardware.precision}
+@contextmanager
+def _one_report(reading: Reading) -> Iterator[None]:
+    try:
+        yield
+    except ZooError as error:  # nothing further can be checked
+        reading.problems.append(str(error).replace("\n", "\n  "))
+    refuse("Nothing was imported. Correct these, and run again", reading.problems)
 
-    def repeated(self, training: np.ndarray | None) -> list[str]:
-        """Test photos that are copies of training photos, and so would flatter the scores."""
-        copies = np.isin(self.photos.digests, self.photos.digests[training])
-        copies[training] = False
-        found = [self.items[row] for row in np.flatnonzero(copies)]
-        return (
-            [f"These test photos are copies of training photos, which flatters S: {some(found)}."]
-            if found
-            else []
-        )
+
+@contextmanager
+def _filling(out: Path) -> Iterator[Path]:
+    """Yield a hidden folder whose files end up in `out`. A folder that exists stays, since a shell may be in it."""
+    if not out.exists():
+        with staged(out) as folder:
+            folder.mkdir()
+            yield folder
+        return
+    with scratch(out) as folder:
+        yield folder
+        for path in sorted(folder.iterdir(), key=lambda path: path.name == CARD):
+            path.replace(out / path.name)
+
+
+def _class_vectors(table: Classes, text_model: str | None) -> tuple[np.ndarray, dict[str, Any]]:
+    if table.descriptions is None:
+        return table.values, {"attributes": table.attributes}
+    model = text_model or TEXT_MODEL
+    return embed_descriptions(table.names, table.descriptions, model), {"text_model": model}
+
+
+def _extract(
+    rows: PhotoRows,
+    folder: Path,
+    backbone: str | None,
+    weights: str,
+    device: str,
+    precision: str,
+    progress: Progress,
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The features and how they were made. The photos and the backbone's weights are copied to `folder`."""
+    from zoo_core.data import extraction  # torch, which an import of features does without
+    from zoo_core.interfaces.hardware import Hardware
+
+    hardware = Hardware.choose(device, precision)
+    extractor = extraction.Extractor.named(backbone or extraction.BACKBONE, weights)
+    matrix = extractor.features(Photos.at(rows.paths), hardware, progress, keep=True)
+    extractor.save(folder / BACKBONE)
+    for path, file in zip(rows.paths, rows.files, strict=True):
+        (folder / FOLDER / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / FOLDER / file)
+    record = asdict(extractor.record)
+    return matrix, {"backbone": record["backbone"], "extraction": record, "precision": hardware.precision}

@@ -1,12 +1,15 @@
 """A run's settings, resolved and checked. They are stored with it, and can be sent to another machine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from pydantic import BaseModel
 
 from zoo_core.data.dataset import Dataset
-from zoo_core.data.load import has_photos, load_dataset, name_of
+from zoo_core.data.load import load_dataset, name_of
+from zoo_core.data.report import has_photos
 from zoo_core.data.splits import validation_split
 from zoo_core.evaluation.selection import RULES
 from zoo_core.experiments.result import FORMAT, DataFacts
@@ -16,7 +19,9 @@ from zoo_core.interfaces.progress import Progress
 from zoo_core.recipes.check import Wiring
 from zoo_core.recipes.recipe import Recipe
 from zoo_core.recipes.resolve import Request, resolve
+from zoo_core.registry.catalogue import DatasetEntry, catalogue
 from zoo_core.registry.plugins import Registry
+from zoo_core.training import units
 from zoo_core.training.model import Model
 from zoo_core.training.upstream import Identities
 
@@ -32,6 +37,7 @@ class Job(BaseModel):
     selection: str
     precision: str
     machine: str = ""  # the CPU or GPU that last trained it
+    keeps_copies_together: bool = False  # in its validation split
     changes: list[str]
     notes: list[str]
     published: dict[str, float] | None  # the paper's scores, if this is the paper's data
@@ -48,6 +54,7 @@ class Plan:
     data_dir: str | Path | None = None
     semantics: str | None = None
     select: str = "val"
+    feature_file: str | Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.select not in RULES:
@@ -68,7 +75,7 @@ class Plan:
     def load(self, progress: Progress) -> Dataset:
         dataset, semantics, input = self.reads
         try:
-            return load_dataset(dataset, semantics, self.data_dir, progress, input)
+            return load_dataset(dataset, semantics, self.data_dir, progress, input, self.feature_file)
         except ZooError as error:
             if self.semantics or not semantics or "--semantics" not in str(error):
                 raise
@@ -92,8 +99,14 @@ class Plan:
             seed=seed,
             selection=self.select,
             precision=precision,
+            keeps_copies_together=True,
             changes=self.request.flags(),
-            notes=[*data.notes, *self._recipe_notes(data), *self._protocol_notes(data, seed)],
+            notes=[
+                *data.notes,
+                *data.copy_notes(),
+                *self._recipe_notes(data),
+                *self._protocol_notes(data, seed),
+            ],
             published=table.get("published") if same else None,
             published_note=" ".join(filter(None, [paper.get("note"), table.get("note")])) if same else "",
         )
@@ -107,6 +120,8 @@ class Plan:
         ]
         if self.resolved.could_take_images and chain[0].input == "features" and has_photos(data):
             notes.append(f"{data.name} has photos: `--input images` trains {chain[0].name} on them.")
+        if units.in_mixed_units(torch.from_numpy(data.class_vectors[data.seen])):
+            notes.append(units.NOTE)
         if reads_unseen_vectors(self.recipe, self.registry):
             notes.append("Training used the unseen classes' vectors, so this run is not strictly inductive.")
         if self.recipe.preset == "fast" and (paper := self.resolved.document.paper_flag(data.name)):
@@ -142,17 +157,18 @@ def load_again(
     facts: DataFacts, input: str, dataset: str | Path | None, data_dir: str | Path | None, progress: Progress
 ) -> Dataset:
     """The data that a run was made with, from where it was or from `dataset`. Other data is refused."""
-    if dataset is None:
+    source: str | Path | DatasetEntry | None = dataset
+    if source is None:
         named = facts.version != "local"
         if Path(facts.location).is_absolute() and Path(facts.location).is_dir() and not (named and data_dir):
-            dataset = Path(facts.location)
+            source = Path(facts.location)
         elif named:
-            dataset = facts.name
+            source = catalogue().find(facts.name) or facts.name
         else:
             raise ZooError(
                 f"The run's data is no longer at {facts.location}. Say where it is with --dataset."
             )
-    data = load_dataset(dataset, facts.semantics, data_dir, progress, input)
+    data = load_dataset(source, facts.semantics, data_dir, progress, input, facts.feature_files)
     if changed := [key for key, value in facts.fingerprints.items() if data.fingerprints.get(key) != value]:
         raise ZooError(
             f"{data.location} is not the data that the run was made with: it differs in its "

@@ -10,8 +10,9 @@ import torch
 from numpy.typing import ArrayLike
 
 from zoo_core.data.arrays import same_backbone
-from zoo_core.data.classes import new_classes, vector_warnings
+from zoo_core.data.dataset import vector_warnings
 from zoo_core.data.imported import BACKBONE
+from zoo_core.data.importer.additions import new_classes
 from zoo_core.data.inputs import FeatureFile, Source, gather
 from zoo_core.data.splits import Inputs
 from zoo_core.experiments.folder import RunFolder
@@ -63,8 +64,10 @@ class Predictor:
                     ],
                 }
 
-    def with_classes(self, classes: str | Path | Mapping[str, ArrayLike | str]) -> "Predictor":
-        """A predictor that also knows these classes: a table's, or a mapping of names to vectors or descriptions."""
+    def with_classes(
+        self, classes: str | Path | Sequence[str | Path] | Mapping[str, ArrayLike | str]
+    ) -> "Predictor":
+        """A predictor that also knows these classes: from files, or a mapping of names to vectors or descriptions."""
         known = self.model.class_vectors.cpu().numpy()
         notes: list[str] = []
         names, vectors = new_classes(classes, self.classes, known, self.card.origin, notes)
@@ -79,7 +82,7 @@ class Predictor:
 
     def _scored(self, inputs: Given) -> Iterator[tuple[Sequence[str], torch.Tensor]]:
         notes: list[str] = []
-        sources = gather(inputs, notes)
+        sources = gather(inputs, self.card.origin.get("features"), self.model.given.features, notes)
         refuse("Nothing was predicted", [problem for source in sources for problem in self._problems(source)])
         for note in notes:
             self.progress.say(note)

@@ -45,6 +45,7 @@ class DataFacts(BaseModel):
     version: str
     counts: dict[str, int]
     fingerprints: dict[str, str]
+    feature_files: list[str] = []
 
 
 class Result(Scores):

@@ -1,7 +1,8 @@
 """`zoo run`, `zoo resume` and `zoo eval`."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ def run(
     *,
     data_dir: str | Path | None = None,
     semantics: str | None = None,
+    feature_file: str | Sequence[str] = (),
     preset: str | None = None,
     input: str | None = None,
     features: str | Path | None = None,
@@ -47,7 +49,7 @@ def run(
     started, progress = time.perf_counter(), progress or Progress()
     request = Request(method, preset, use or {}, set or {}, epochs, input, features)
     plan, hardware = (
-        Plan(request, dataset, Registry(), data_dir, semantics, select),
+        Plan(request, dataset, Registry(), data_dir, semantics, select, feature_file),
         Hardware.choose(device, precision),
     )
     if out:
@@ -90,6 +92,7 @@ def resume(
             progress.say(f"{folder.path} has finished already. More --epochs would train it further.")
             return folder.read("result.json", Result).model_copy(update={"run": str(folder.path)})
         data = load_again(job.data, job.recipe.chain()[0].input, dataset, data_dir, progress)
+        data = replace(data, keeps_copies_together=job.keeps_copies_together)
         if job != stored and (folder.path.resolve().parent / MANIFEST).exists():
             raise ZooError(
                 f"{folder.path} is part of a sweep, whose table would change with it. Copy it elsewhere first."

@@ -105,7 +105,7 @@ def with_classes(model: Model, card: ModelCard, folder: RunFolder, vectors: torc
     for key, value in weights.items():
         if key.replace("upstream.", "") == "class_vectors":
             weights[key] = torch.cat([value, vectors.to(value)])
-        elif value.shape != blank[key].shape:
+        elif value.shape != blank.get(key, value).shape:
             # Nothing reads the classifier of a model in front, and a classifier that refits starts afresh.
             if not (".owned.classifier." in key or (refits and key.startswith("owned.classifier."))):
                 raise ZooError(

@@ -39,6 +39,7 @@ class Spec:
     variants: Sequence[Variant]
     data_dir: str | None = None
     semantics: str | None = None
+    feature_file: str | Sequence[str] = ()
     preset: str | None = None
     input: str | None = None
     features: str | None = None

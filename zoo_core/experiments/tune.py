@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -76,6 +76,7 @@ def tune(
     minutes: float | None = None,
     data_dir: str | Path | None = None,
     semantics: str | None = None,
+    feature_file: str | Sequence[str] = (),
     use: Mapping[str, str] | None = None,
     set: Mapping[str, Any] | None = None,
     seed: int = 0,
@@ -91,7 +92,12 @@ def tune(
     optuna, progress, deadline = extra("optuna", "tune"), progress or Progress(), _Deadline()
     end = time.monotonic() + 60 * minutes if minutes else float("inf")
     plan = Plan(
-        Request(method, use=use or {}, set=set or {}, **changes), dataset, Registry(), data_dir, semantics
+        Request(method, use=use or {}, set=set or {}, **changes),
+        dataset,
+        Registry(),
+        data_dir,
+        semantics,
+        feature_file=feature_file,
     )
     space, hardware = _space(plan), Hardware.choose(device, precision)
     whole = plan.load(progress)

@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 
 from zoo_core.interfaces.errors import ZooError, extra, suggest
+from zoo_core.interfaces.photos import timm_name
 
 
 def make_backbone(name: str, weights: str = "random", **arguments: Any) -> Any:
     """A timm model without its classifier. `weights` is "pretrained", "random" or a file's path."""
     timm = extra("timm", "images")
-    name = name.removeprefix("timm/")
-    if not timm.is_model(name):
+    name = timm_name(name)
+    if ":" not in name and not timm.is_model(name):  # hf-hub:OWNER/NAME has its configuration there
         raise ZooError(f"timm has no model called '{name}'. {suggest(name, timm.list_models())}")
     if weights not in ("pretrained", "random"):
         if not Path(weights).expanduser().is_file():
@@ -33,6 +34,18 @@ def make_backbone(name: str, weights: str = "random", **arguments: Any) -> Any:
             f"https://huggingface.co/timm, and give the file's path as the backbone's weights."
         ) from error
     return model.eval().to(memory_format=torch.channels_last)
+
+
+def blueprint(name: str) -> dict[str, Any]:
+    """For a model from the hub or a folder, the arguments with which `make_backbone` builds it offline."""
+    from timm.models import _hub, parse_model_name
+
+    source, place = parse_model_name(timm_name(name))
+    if source not in ("hf-hub", "local-dir"):
+        return {}
+    load = _hub.load_model_config_from_hf if source == "hf-hub" else _hub.load_model_config_from_path
+    _, architecture, arguments = load(place)
+    return {"name": architecture} | {key: value for key, value in arguments.items() if key != "num_classes"}
 
 
 def pixels(backbone: Any, views: Tensor) -> Tensor:

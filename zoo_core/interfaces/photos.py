@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -37,6 +39,7 @@ SUFFIXES = {
     ".avif",
 }
 AT_ONCE = 16
+ORIENTATION = 0x0112  # the EXIF tag
 
 
 @dataclass(frozen=True)
@@ -85,26 +88,99 @@ def open_photo(path: str | Path, enough: int | None = None) -> Image:
         with Image.open(path) as file:
             if enough:
                 file.draft(None, (enough, enough))
-            image = ImageOps.exif_transpose(file)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ZooError(f"{path} cannot be read as a photo ({error}). Replace or remove it.") from error
-    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip and not scale
-        image = Image.fromarray((np.asarray(image) // 257).astype(np.uint8))
+            deep = _deep_colour(file, path)
+            image = ImageOps.exif_transpose(deep or file)
+    except (OSError, ValueError, SyntaxError, RuntimeError, Image.DecompressionBombError) as error:
+        image = _beyond_pillow(path, error)
+    if image.mode.startswith(("I", "F")):  # deep grey, which `convert` would clip and not scale
+        image = Image.fromarray(_eight_bits(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def centre_view(path: str | Path, size: int, share: float, resample: str = "bilinear") -> np.ndarray:
-    """The central square, `share` of the shorter side wide, as [size, size, 3] in uint8."""
-    image = open_photo(path, enough=2 * size)
-    from PIL.Image import Resampling
+def _deep_colour(file: Any, path: str | Path) -> Image | None:
+    """Of 16 bits a channel Pillow keeps the upper 8, in which a 12-bit photo is nearly black."""
+    if file.format == "TIFF":
+        deep = max(np.atleast_1d(file.tag_v2.get(258, 8))) > 8  # BitsPerSample
+    else:
+        deep = file.format == "PNG" and ";16" in str(file.tile[0][3])
+    if not deep or file.mode not in ("RGB", "RGBA"):
+        return None
+    image = _decoded(path, file.format.lower())
+    image.getexif().update({ORIENTATION: file.getexif().get(ORIENTATION, 1)})
+    return image
 
-    side = min(image.size) * share
-    left, top = (image.width - side) / 2, (image.height - side) / 2
-    return np.asarray(
-        image.resize((size, size), Resampling[resample.upper()], (left, top, left + side, top + side))
+
+def _beyond_pillow(path: str | Path, error: Exception) -> Image:
+    """A TIFF of colour floats, which Pillow does not know; anything else is damaged."""
+    with suppress(OSError, ValueError, RuntimeError, TypeError, IndexError):
+        if type(error).__name__ == "UnidentifiedImageError":
+            return _decoded(path, "tiff")
+    raise ZooError(f"{path} cannot be read as a photo ({error}). Replace or remove it.") from error
+
+
+def _decoded(path: str | Path, format: str) -> Image:
+    from PIL.Image import fromarray
+
+    values = getattr(extra("imagecodecs", "images"), f"{format}_decode")(Path(path).read_bytes())
+    if values.ndim == 2:
+        return fromarray(_eight_bits(values))
+    values = values if values.shape[2] <= 4 else np.moveaxis(values, 0, 2)  # a plane for each channel
+    colours = 3 if values.shape[2] > 2 else 1
+    return fromarray(np.dstack([_eight_bits(each) for each in np.split(values, [colours], 2) if each.size]))
+
+
+def _eight_bits(values: np.ndarray) -> np.ndarray:
+    """White is the top of the smallest usual range that holds the values: 1 for floats, or 8 to 16 bits.
+
+    Files do not say that 12 of their 16 bits are used. Values that fit no such range are stretched over their own.
+    """
+    floats = values.dtype.kind == "f"
+    values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+    low, high = values.min(), values.max()
+    slack = 1.1 if floats else 1  # resampling overshoots
+    whites = [1] * floats + [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
+    white = next((each for each in whites if high <= slack * each), None)
+    if white and low >= (1 - slack) * white:
+        low, high = 0, white
+    return ((values - low) * 255 / ((high - low) or 1)).round().clip(0, 255).astype(np.uint8)
+
+
+def centre_view(
+    path: str | Path,
+    size: int | tuple[int, int],
+    share: float,
+    resample: str = "bilinear",
+    mode: str = "center",
+    fill: tuple[int, ...] = (0, 0, 0),
+) -> np.ndarray:
+    """The middle of a photo, as [height, width, 3] in uint8. `mode` is one of timm's crop modes.
+
+    "center" takes `share` of the largest part that has the view's proportions, and "squash" that share of each
+    side. "border" takes it of the smallest such frame round the photo, with `fill` where the photo ends.
+    """
+    height, width = (size, size) if isinstance(size, int) else size
+    image = open_photo(path, enough=2 * max(height, width))
+    from PIL import Image
+
+    how = Image.Resampling[resample.upper()]
+    zoom = (max if mode == "border" else min)(image.width / width, image.height / height) * share
+    across, down = (
+        (image.width * share, image.height * share) if mode == "squash" else (width * zoom, height * zoom)
     )
+    kept = min(across, image.width), min(down, image.height)
+    left, top = (image.width - kept[0]) / 2, (image.height - kept[1]) / 2
+    shown = max(round(width * kept[0] / across), 1), max(round(height * kept[1] / down), 1)
+    view = Image.new("RGB", (width, height), fill)
+    part = image.resize(shown, how, (left, top, left + kept[0], top + kept[1]))
+    view.paste(part, ((width - shown[0]) // 2, (height - shown[1]) // 2))
+    return np.asarray(view)
+
+
+def timm_name(name: str) -> str:
+    """timm's own models are on the hub under their plain names, by which they are built offline."""
+    return re.sub(r"^(hf[-_]hub:)?timm/", "", name)
 
 
 def stacked(views: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:

@@ -76,6 +76,11 @@ class Block:
     rows: dict[tuple[Any, ...], Row] = field(default_factory=dict)
 
 
+def inputs_of(data: Record) -> str:
+    """The class vectors' name, and the feature files' if they were chosen among several."""
+    return ", ".join(filter(None, [data["semantics"], " + ".join(data.get("feature_files", []))]))
+
+
 def summarise(folders: Iterable[str | Path], notes: list[str]) -> list[Block]:
     blocks: dict[tuple[Any, ...], Block] = {}
     lost: list[tuple[Record, str]] = []
@@ -83,7 +88,7 @@ def summarise(folders: Iterable[str | Path], notes: list[str]) -> list[Block]:
     for result, entry in _runs(folders, notes, lost):
         data = result["data"]
         key = (*sorted(data["fingerprints"].items()), result["selection"])
-        title = f"{data['name']} ({data['semantics']}{', photos' if 'photos' in data['fingerprints'] else ''}"
+        title = f"{data['name']} ({inputs_of(data)}{', photos' if 'photos' in data['fingerprints'] else ''}"
         title += f"{', synthetic' if data['version'] == 'synthetic' else ''}), {RULES[result['selection']]}"
         block = blocks.setdefault(key, Block(title))
         variant = entry["variant"] if entry.get("ablation") else None

@@ -1,7 +1,7 @@
 """The text of `zoo list`, `info`, `run`, `eval` and `data`, from what `--json` would print."""
 
-from zoo_core.reporting.summary import RULES, SCORES, Record
-from zoo_core.reporting.text import duration, paragraph, score, table
+from zoo_core.reporting.summary import RULES, SCORES, Record, inputs_of
+from zoo_core.reporting.text import duration, paragraph, printable, score, table
 
 
 def _sections(*sections: tuple[str, str]) -> str:
@@ -81,9 +81,30 @@ def _dataset(about: Record) -> str:
     )
 
 
+def _reading(entries: list[Record]) -> str:
+    """Under each file, what was read from it."""
+    files = {
+        entry["file"]: [[each["what"], each["read"]] for each in entries if each["file"] == entry["file"]]
+        for entry in entries
+    }
+    return "\n".join(
+        f"  {printable(file)}\n{table(rows, '    ')}" if file else table(rows) for file, rows in files.items()
+    )
+
+
 def data_text(reports: list[Record]) -> str:
     sections = []
     for report in reports:
+        sections.append(("Reading", _reading(report["reading"])))
+        if report.get("dry_run"):
+            counts = "{rows:,} items of {seen} seen and {unseen} unseen classes".format(**report["counts"])
+            sections.append(
+                (
+                    "Nothing was written",
+                    table([["found", counts], *(["note", note] for note in report["notes"])]),
+                )
+            )
+            continue
         facts = [
             *_counts(report["counts"]),
             [
@@ -98,7 +119,7 @@ def data_text(reports: list[Record]) -> str:
             *(["note", note] for note in report["notes"]),
         ]
         sections.append(
-            (f"{report['name']} ({report['semantics']}) is sound: {report['location']}", table(facts))
+            (f"{report['name']} ({inputs_of(report)}) is sound: {report['location']}", table(facts))
         )
     return _sections(*sections)
 
@@ -107,7 +128,9 @@ def result_text(result: Record) -> str:
     rule = RULES[result["selection"]]
     label = result["method"] + (f" with {result['features']} features" if result["features"] else "")
     label += " (adapted)" if result["adapted"] else ""
-    title = label + " on {data[name]} ({data[semantics]}), preset {preset}, seed {seed}".format(**result)
+    title = label + " on {data[name]} ({0}), preset {preset}, seed {seed}".format(
+        inputs_of(result["data"]), **result
+    )
     rows = [["", *(name.rjust(4) for name in SCORES.values())]]
     rows.append(["test (oracle)" if result["oracle"] else "test", *(score(result[key]) for key in SCORES)])
     if result["selection"] == "val":

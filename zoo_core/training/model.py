@@ -22,6 +22,7 @@ from zoo_core.recipes.check import Wiring
 from zoo_core.recipes.recipe import Recipe, part_and_options
 from zoo_core.registry.plugins import Registry
 from zoo_core.training.seeds import derive, seeded
+from zoo_core.training.units import CommonUnits
 
 CPU = torch.device("cpu")
 SCALED = {"feature_scaler": "features", "class_scaler": "attributes"}
@@ -41,6 +42,7 @@ class Model(nn.Module):
         keep_freed_memory()
         self.recipe, self.given, self.registry, self.seed = recipe, given, registry, seed
         self.register_buffer("class_vectors", torch.zeros(given.classes, given.attributes))
+        self.units = CommonUnits()
         self.upstream = recipe.features and Model(recipe.features, given, registry, seed, losses=False)
         self.sizes = (
             replace(
@@ -85,7 +87,7 @@ class Model(nn.Module):
         return cast(FinalClassifier, self.parts["classifier"])
 
     def scaled_class_vectors(self) -> Tensor:
-        return self._scale("class_scaler", self.class_vectors)
+        return self._scale("class_scaler", self.units(self.class_vectors))
 
     def _scale(self, slot: str, rows: Any) -> Any:
         if slot not in self.parts:
@@ -126,7 +128,7 @@ class Model(nn.Module):
 
     def take_front(self, weights: dict[str, Tensor]) -> None:
         """Take on all that comes between raw and scaled rows: the upstream model and the scalers."""
-        front = ("upstream.", *(f"owned.{slot}." for slot in SCALED))
+        front = ("upstream.", "units.", *(f"owned.{slot}." for slot in SCALED))
         self.load_state_dict(
             {key: each for key, each in weights.items() if key.startswith(front)}, strict=False
         )
@@ -139,7 +141,9 @@ class Model(nn.Module):
             self.parts.embedder.load_pretrained()
         rows: Any = self._arriving(task.train.inputs, progress)
         labels = torch.from_numpy(task.train.labels).to(self.device)
-        classes = self.class_vectors[: task.seen], torch.arange(task.seen, device=self.device)
+        if not fitted:
+            self.units.fit(self.class_vectors[: task.seen])
+        classes = self.units(self.class_vectors[: task.seen]), torch.arange(task.seen, device=self.device)
         for slot, fitted_on in (("feature_scaler", (rows, labels)), ("class_scaler", classes)):
             if slot in self.parts and not fitted:
                 with seeded(derive(self.seed, "fit", slot), self.device):

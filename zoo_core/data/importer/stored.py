@@ -1,0 +1,210 @@
+"""Files of arrays as tables: one matrix, and the lists beside it. Nothing is unpickled but torch's tensors."""
+
+import pickle
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo_core.data.arrays import as_matrix
+from zoo_core.data.importer.columns import Column, as_text
+from zoo_core.data.importer.table import Expected, Table
+from zoo_core.data.limits import check_shape, check_size
+from zoo_core.interfaces.errors import ZooError, some
+
+MATRIX = ("features", "x")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array whose shape is known from the file's header. `open` gives something that can be sliced."""
+
+    shape: tuple[int, ...]
+    open: Callable[[], Any]
+
+    @classmethod
+    def of(cls, array: Any) -> "Stored":
+        return cls(tuple(array.shape), lambda: array)
+
+    @property
+    def sides(self) -> list[int]:
+        return [side for side in self.shape if side != 1]
+
+    def read(self) -> np.ndarray:
+        return _as_array(self.open()[...])
+
+
+def _as_array(found: Any) -> np.ndarray:
+    if hasattr(found, "detach"):  # NumPy has no bfloat16
+        found = found.detach().float() if found.is_floating_point() else found
+    return np.asarray(found)
+
+
+def _header(file: Any) -> tuple[tuple[int, ...], bool]:
+    """An .npy file's shape, and whether it holds pickled objects."""
+    first = np.lib.format.read_magic(file) == (1, 0)
+    shape, _, kind = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(
+        file
+    )
+    return shape, kind.hasobject
+
+
+@contextmanager
+def _numpy(path: Path) -> Iterator[dict[str, Stored]]:
+    if not zipfile.is_zipfile(path):
+        with path.open("rb") as file:
+            shape, pickled = _header(file)
+        if pickled:
+            raise pickle.UnpicklingError
+        yield {"": Stored(shape, partial(np.load, path, mmap_mode="r" if shape[2:] else None))}
+        return
+    with np.load(path) as content:
+        headers = {key: _header(content.zip.open(f"{key}.npy")) for key in content}
+        if any(
+            pickled and (len(headers) == 1 or key.lower() in (*MATRIX, "labels", "y"))
+            for key, (_, pickled) in headers.items()
+        ):
+            raise pickle.UnpicklingError
+        yield {
+            key: Stored(shape, partial(content.get, key))
+            for key, (shape, pickled) in headers.items()
+            if not pickled
+        }
+
+
+@contextmanager
+def _safetensors(path: Path) -> Iterator[dict[str, Stored]]:
+    from safetensors import safe_open
+
+    with safe_open(path, "pt") as file:
+        found = {
+            key: Stored(tuple(file.get_slice(key).get_shape()), partial(file.get_tensor, key))
+            for key in file.offset_keys()
+        }
+        backbone = (file.metadata() or {}).get("backbone")
+        yield found | ({"backbone": Stored.of(np.array(backbone))} if backbone else {})
+
+
+@contextmanager
+def _hdf5(path: Path) -> Iterator[dict[str, Stored]]:
+    import h5py
+
+    with h5py.File(path, "r") as file:
+        names: list[str] = []
+        file.visit(names.append)
+        found = {name: Stored.of(file[name]) for name in names if isinstance(file[name], h5py.Dataset)}
+        yield found | (
+            {"backbone": Stored.of(np.array(file.attrs["backbone"]))} if "backbone" in file.attrs else {}
+        )
+
+
+@contextmanager
+def _matlab(path: Path) -> Iterator[dict[str, Stored]]:
+    from zoo_core.data.matfile import read_mat, shapes_in
+
+    def read(name: str) -> np.ndarray:
+        return np.asarray(read_mat(path, [name])[name])
+
+    yield {name: Stored(shape, partial(read, name)) for name, shape in shapes_in(path).items()}
+
+
+@contextmanager
+def _torch(path: Path) -> Iterator[dict[str, Stored]]:
+    import torch
+
+    content = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    if isinstance(content, list | tuple) and len({np.shape(each) for each in content}) > 1:
+        content = {f"item {place}": each for place, each in enumerate(content)}  # as (features, labels)
+
+    def array(value: Any) -> Any:
+        if isinstance(value, list | tuple) and value and torch.is_tensor(value[0]):
+            return torch.stack(list(value))
+        return value if torch.is_tensor(value) else np.array(value)
+
+    items = content.items() if isinstance(content, Mapping) else [("", content)]
+    yield {str(key): Stored.of(array(value)) for key, value in items if not isinstance(value, Mapping)}
+
+
+OPENERS = {".npy": _numpy, ".npz": _numpy, ".safetensors": _safetensors, ".mat": _matlab}
+OPENERS |= dict.fromkeys((".h5", ".hdf5", ".hdf"), _hdf5) | dict.fromkeys((".pt", ".pth"), _torch)
+
+
+def array_table(path: Path, expected: Expected) -> Table:
+    try:
+        with OPENERS[path.suffix.lower()](path) as arrays:
+            return _table(path, arrays, expected)
+    except pickle.UnpicklingError as error:
+        raise ZooError(
+            f"{path} holds pickled objects, which are never loaded. Save plain arrays or tensors, and names with `.astype(str)`."
+        ) from error
+
+
+def _table(path: Path, arrays: dict[str, Stored], expected: Expected) -> Table:
+    backbone = (
+        "".join(map(as_text, arrays.pop("backbone").read().ravel().tolist()))
+        if "backbone" in arrays
+        else None
+    )
+    lists = {key: each for key, each in arrays.items() if len(each.sides) == 1}
+    if not expected.vectors:
+        if not lists:
+            shapes = some([each.shape for each in arrays.values()])
+            raise ZooError(f"{path} has the shape {shapes}. Save one name for each row.")
+        labels = [each for key, each in lists.items() if key.lower() in ("labels", "y")]
+        rows = max(each.sides[0] for each in labels or lists.values())
+        check_shape(path, (rows, 0), expected.limit)
+        return Table(path, _columns(lists, rows))
+    names = [key for key in arrays if key.lower().rpartition("/")[2] in MATRIX]
+    names = names or [key for key in arrays if key not in lists and arrays[key].sides] or list(arrays)
+    if (
+        len(names) > 2 and len({arrays[key].shape for key in names}) == 1 and names[0] in lists
+    ):  # a vector by name
+        check_shape(path, (len(names), lists[names[0]].sides[0]), expected.limit)
+        vectors = as_matrix([arrays[key].read().ravel() for key in names], path)
+        return Table(path, [Column("", 0, names), Column("", 1, vectors)], backbone=backbone)
+    if len(names) != 1:
+        raise ZooError(f"{path} holds the arrays {some(list(arrays))}. Call the one to use 'features'.")
+    matrix, notes = arrays[names[0]], []
+    lists.pop(names[0], None)
+    if len(matrix.shape) == 4 and len(matrix.sides) > 2 and matrix.shape[2:] != (1, 1):
+        values = _pooled(path, matrix, expected)
+        notes.append(f"{path} holds maps of shape {matrix.shape[1:]}. Each is averaged over its positions.")
+    else:
+        shape = (matrix.shape[0], prod(matrix.shape[1:])) if matrix.shape[1:] else (1, prod(matrix.shape))
+        by_column = path.suffix.lower() == ".mat"  # MATLAB's users often keep a column for each item
+        check_shape(path, (max(shape), min(shape)) if by_column else shape, expected.limit)
+        values = matrix.read()
+        values = as_matrix(values.reshape(shape) if len(matrix.sides) <= 2 else values, path)
+        if by_column and {each.sides[0] for each in lists.values()} & set(shape) == {shape[1]} != {shape[0]}:
+            values = as_matrix(values.T, path)
+    columns = [*_columns(lists, len(values)), Column(names[0], len(lists), values)]
+    return Table(path, columns, notes=notes, backbone=backbone)
+
+
+def _columns(lists: dict[str, Stored], rows: int) -> list[Column]:
+    found = {key: each.read().ravel() for key, each in lists.items() if each.sides == [rows]}
+    return [
+        Column(key, place, values if values.dtype.kind in "fiu" else list(map(as_text, values.tolist())))
+        for place, (key, values) in enumerate(found.items())
+    ]
+
+
+def _pooled(path: Path, maps: Stored, expected: Expected) -> np.ndarray:
+    """Square maps, with their channels first or last. Three or four channels would be pixels."""
+    rows, first, middle, last = maps.shape
+    axes, channels = ((2, 3), first) if middle == last else ((1, 2), last)
+    if (first == middle) == (middle == last) or channels <= 4:
+        raise ZooError(
+            f"{path} has the shape {maps.shape}. Save one vector for each row, or give photos with --images."
+        )
+    check_shape(path, (rows, channels), expected.limit)
+    check_size(path, "arrays", 2 * prod(maps.shape))
+    source = maps.open()
+    chunks = (_as_array(source[start : start + 256]) for start in range(0, rows, 256))
+    return np.concatenate([chunk.mean(axes, dtype=np.float32) for chunk in chunks])
