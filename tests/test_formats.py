@@ -29,7 +29,7 @@ from tables import (
 )
 from test_reader import save_73
 from zoo_core import ZooError
-from zoo_core.data.importer import text
+from zoo_core.data.importer import parquet, text
 from zoo_core.data.importer.formats import read_table
 from zoo_core.data.importer.table import Expected
 
@@ -228,6 +228,7 @@ LARGE = pd.concat(
         lambda clean: clean + clean + "Total,1,1,1,1,1,,\n",
         lambda clean: clean + "0.5,oops,1,1,1,1,7,cat\n",
         lambda clean: clean + "0.5,1\n",
+        lambda clean: clean.replace("\n", ",\n").replace(",cat", ', "cat"'),
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
@@ -242,3 +243,25 @@ def test_a_large_file_in_blocks_reads_as_it_does_whole(monkeypatch, change, enco
     assert [each.keys for each in blocks.columns[6:]] == [each.keys for each in whole.columns[6:]]
     for columns in (slice(6), slice(1, 4)):
         np.testing.assert_array_equal(*(each.matrix(each.columns[columns], []) for each in (blocks, whole)))
+
+
+def test_a_row_with_a_cell_too_many_deep_in_a_large_file_is_named(monkeypatch):
+    monkeypatch.setattr(text, "SMALL", 0)
+    for frame in (LARGE, LARGE[FEATURES.columns]):
+        lines = frame.to_csv(index=False).splitlines()
+        lines[999] += ",1"
+        Path("x.csv").write_text("\n".join(lines), encoding="utf-8")
+        with pytest.raises(ZooError, match="Line 1000 has more cells"):
+            read_table(Path("x.csv"), Expected())
+
+
+def test_parquet_in_pieces_keeps_long_ids_and_shows_gaps(monkeypatch):
+    monkeypatch.setattr(parquet, "ROWS", 7)
+    monkeypatch.setattr(parquet, "COLUMNS", 4)
+    ids = 2**62 + np.arange(40)
+    for frame in (FEATURES.astype({"u": float}), LISTS[["embedding"]]):
+        frame.assign(id=ids).to_parquet("x.parquet", row_group_size=16)
+        assert_clean(features="x.parquet", labels=LABELS.assign(key=ids).iloc[::-1])
+    FEATURES.mask(X[20, 0] == FEATURES).to_parquet("x.parquet")
+    with pytest.raises(ZooError, match=r"NaN or infinity in rows .*20"):
+        import_files(features="x.parquet")

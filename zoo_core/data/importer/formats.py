@@ -12,14 +12,12 @@ import numpy as np
 from zoo_core.data.folders import way_on
 from zoo_core.data.importer import stored
 from zoo_core.data.importer.columns import Column, as_text
+from zoo_core.data.importer.parquet import parquet_table
 from zoo_core.data.importer.table import Expected, Table, table_of
-from zoo_core.data.importer.text import decoded, is_plain, text_table
+from zoo_core.data.importer.text import decoded, text_table
 from zoo_core.data.importer.words import is_usual_heading, key_of, tidy
 from zoo_core.data.limits import check_shape, check_size
 from zoo_core.interfaces.errors import ZooError
-from zoo_core.interfaces.photos import ahead
-
-AT_ONCE = 1 << 24  # numbers, from Parquet
 
 
 def _workbook(path: Path, expected: Expected) -> Table:
@@ -51,49 +49,6 @@ def _workbook(path: Path, expected: Expected) -> Table:
     return replace(table, notes=[note, *table.notes]) if filled[1:] else table
 
 
-def _parquet(path: Path, expected: Expected) -> Table:
-    """Numbers go into one matrix a few columns at a time, so that the file is never in memory whole."""
-    import polars as pl
-
-    scan = pl.scan_parquet(path, glob=False)
-    rows, types = scan.select(pl.len()).collect().item(), scan.collect_schema()
-    numeric = [name for name, kind in types.items() if kind.is_numeric() or kind == pl.Boolean]
-    check_shape(path, (rows, len(numeric)), expected.limit)
-    lists = [
-        name
-        for name, kind in types.items()
-        if isinstance(kind, pl.List | pl.Array) and kind.inner.is_numeric()
-    ]
-    texts = [name for name, kind in types.items() if kind.base_type() != pl.Binary and kind != pl.Struct]
-    start = scan.select(numeric).head(100).cast(pl.Float64).collect()
-    plain = [
-        each.name for each in start if expected.vectors and rows and is_plain(Column("", 0, each.to_numpy()))
-    ]
-    block, step = np.empty((rows, len(plain)), np.float32), max(16, AT_ONCE // max(rows, 1) // 16 * 16)
-
-    def fill(first: int) -> None:
-        part = scan.select(plain[first : first + step]).cast(pl.Float32).collect()
-        block[:, first : first + step] = part.to_numpy(order="c")
-
-    def vectors(name: str) -> np.ndarray:
-        width = len(scan.select(name).head(1).collect().item())
-        check_shape(path, (rows, width), expected.limit)
-        values, step = np.empty((rows, width), np.float32), AT_ONCE // max(width, 1)
-        for first in range(0, rows, step):
-            part = scan.select(name).slice(first, step).collect().to_series()
-            values[first : first + step] = part.cast(pl.Array(pl.Float32, width)).to_numpy()
-        return values
-
-    list(ahead(fill, range(0, len(plain), step), depth=1))
-    cells: dict[str, Any] = dict(zip(plain, block.T, strict=True))
-    cells |= {name: vectors(name) for name in lists if expected.vectors and rows}
-    for each in scan.select(name for name in texts if name not in cells and name not in lists).collect():
-        exact = each.dtype.is_integer() or each.dtype.is_float()
-        cells[each.name] = each.to_numpy() if exact else list(map(as_text, each.to_list()))
-    columns = [Column(tidy(name), at, cells[name]) for at, name in enumerate(types) if name in cells]
-    return Table(path, columns, block=block)
-
-
 def _json(path: Path, expected: Expected) -> Table:
     """JSON, or one JSON value on each line."""
     text, values, at = decoded(path.read_bytes()).strip(), [], 0
@@ -104,7 +59,7 @@ def _json(path: Path, expected: Expected) -> Table:
         while at < len(text) and text[at].isspace():
             at += 1
     whole = len(values) == 1 and path.suffix.lower() == ".json"
-    return table_from(path, values[0] if whole else values, expected)
+    return _table_from(path, values[0] if whole else values, expected)
 
 
 def _object(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -116,7 +71,7 @@ def _object(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found | {key: np.array(found[key], dtype=np.float64) for key in long}
 
 
-def table_from(path: Path, content: Any, expected: Expected) -> Table:
+def _table_from(path: Path, content: Any, expected: Expected) -> Table:
     """Records, a mapping from names to what is known of each, a mapping of columns, or a list."""
     named: dict[str, Iterable[Any]] = {}
     if isinstance(content, Mapping) and {"columns", "data"} <= set(content):  # pandas' orient="split"
@@ -171,7 +126,7 @@ def _cells(path: Path, values: list[Any]) -> list[str] | np.ndarray:
 READERS = (
     dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".dat", ".vec"), text_table)
     | dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _workbook)
-    | dict.fromkeys((".parquet", ".pq"), _parquet)
+    | dict.fromkeys((".parquet", ".pq"), parquet_table)
     | dict.fromkeys((".json", ".jsonl", ".ndjson"), _json)
     | dict.fromkeys(stored.OPENERS, stored.array_table)
 )

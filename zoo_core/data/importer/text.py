@@ -9,10 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from zoo_core.data.dataset import finite_rows
 from zoo_core.data.importer.columns import Column, is_number, most
 from zoo_core.data.importer.table import Expected, Row, Table, rows_under, table_of
 from zoo_core.data.importer.words import key_of
@@ -20,9 +21,10 @@ from zoo_core.data.limits import check_shape
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.photos import ahead
 
+Parts = tuple[np.ndarray, list[list[str]]]  # some rows' plain numbers, and their other columns
 SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
 NONE, END = "\N{INFORMATION SEPARATOR ONE}", "\N{END OF TEXT}"
-SMALL, START, BLOCK = 1 << 21, 1 << 17, 1 << 24  # bytes: read whole; looked at first; read at a time
+SMALL, START, BLOCK = 1 << 18, 1 << 14, 1 << 24  # bytes: read whole; looked at first; read at a time
 
 
 def decoded(content: bytes) -> str:
@@ -63,9 +65,7 @@ class Dialect:
         return max(widths.values(), default=0)
 
 
-def _dialect(lines: list[str], expected: Expected) -> Dialect:
-    if most(key_of(line) in expected.names for line in lines):  # a name may have a comma in it
-        return Dialect(NONE, quotes=False)
+def _dialect(lines: list[str]) -> Dialect:
     text = "\n".join(lines)
     best = max(map(Dialect, SEPARATORS), key=lambda each: (each.evenness(text), each.separator != ","))
     spaces = Dialect(" ", quotes=bool(re.search(r'".*"', text)))  # in GloVe's files, " is a word
@@ -88,36 +88,38 @@ def _is_numbered_name(line: str) -> bool:
 def text_table(path: Path, expected: Expected) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), BLOCK))  # a cell may hold a whole vector
     with path.open("rb") as file:
-        whole = path.stat().st_size <= SMALL or b"\0" in file.peek(64)
-        text = decoded(
-            file.read() if whole else _whole_rows(file, file.read(START) + b"".join(islice(file, 20)))
-        )
+        if path.stat().st_size <= SMALL or b"\0" in file.peek(64):
+            text = decoded(file.read())
+        else:
+            start = len(file.read(START)) + sum(map(len, islice(file, 50)))
+            file.seek(0)
+            text = decoded(_next_rows(file, start))
         if "\0" in text:
             raise ZooError(f"{path} is not text in UTF-8, UTF-16 or cp1252. Save it again as 'CSV UTF-8'.")
         lines = list(islice(filter(None, map(str.strip, io.StringIO(text, newline=None))), 50))
-        dialect = _dialect(lines, expected)
-        if (
-            whole
-            and all(map(_is_numbered_name, lines))
-            and not most(key_of(each) in expected.names for each in lines)
-        ):
-            text, dialect = re.sub(r"(?m)^ *(\d+) +", "\\1\t", text), Dialect("\t")
+        if most(key_of(line) in expected.names for line in lines):  # a name may have a comma in it
+            dialect = Dialect(NONE, quotes=False)
+        elif all(map(_is_numbered_name, lines)):
+            text, dialect = re.sub(r"(?m)^ *(\d+) +", "\\1\t", text + decoded(file.read())), Dialect("\t")
+        else:
+            dialect = _dialect(lines)
         try:
             table = table_of(path, list(dialect.rows(text)), expected, dialect.separator)
-            if file.peek(1):
-                table = _with_rest(table, text.count("\n"), file, dialect, expected)
+            return _with_rest(table, text.count("\n"), file, dialect, expected) if file.peek(1) else table
         except csv.Error as error:
             raise ZooError(
                 f"{path} cannot be read as a table ({error}). Look for a quote that is not closed."
             ) from error
-    return table
 
 
-def _whole_rows(file: BinaryIO, start: bytes) -> bytes:
-    """`start`, and as much more as ends its last row, even if that has a line break inside quotes."""
-    parts = [start, file.readline()]
-    quotes = sum(part.count(b'"') for part in parts if b'"' in part)
-    for line in islice(file, 1000 if quotes % 2 else 0):
+def _next_rows(file: BinaryIO, size: int) -> bytes:
+    """`size` bytes, and as many more as end the last row, even if that has a line break inside quotes."""
+    start = file.tell()
+    file.seek(start + size)
+    size += len(file.readline())
+    file.seek(start)
+    parts = [file.read(size)]
+    for line in islice(file, 1000 if b'"' in parts[0] and parts[0].count(b'"') % 2 else 0):
         parts.append(line)
         if line.count(b'"') % 2:
             break
@@ -130,22 +132,19 @@ def _with_rest(start: Table, line: int, file: BinaryIO, dialect: Dialect, expect
 
     path, decimal = start.path, start.columns[0].decimal
     headings = [each.heading for each in start.columns]
-    plain = [each.place for each in start.columns if expected.vectors and is_plain(each)]
+    plain = [each.place for each in start.columns if expected.vectors and _is_plain(each)]
     others = sorted(set(range(len(headings))) - set(plain))
-    schema = dict.fromkeys(map(str, range(len(headings))), pl.String()) | dict.fromkeys(
-        map(str, plain), pl.Float32()
-    )
+    schema: dict[str, Any] = dict.fromkeys(map(str, range(len(headings))), pl.String)
+    schema |= dict.fromkeys(map(str, plain), pl.Float32)
+    # The first column of text gives away a remark, a total, an empty row or the header again.
+    telling = next((place for place in others if start.columns[place].kind != "empty"), None)
+    unusual = rf"""(?i)^(# |(grand |sub)?total|({pl.escape_regex(headings[telling or 0])})?$)"""
 
-    # What starts a remark, a total, an empty row or the header again.
-    unusual = re.compile(
-        rf"(?im)^(# |(grand |sub)?total|({re.escape(headings[others[0]]) if others else ''})?$)"
-    )
-
-    def parts_of(table: Table) -> tuple[np.ndarray, list[list[str]]]:
+    def parts_of(table: Table) -> Parts:
         numbers = np.array([table.columns[place].numbers for place in plain]).reshape(len(plain), len(table))
         return numbers.T, [table.columns[place].texts for place in others]
 
-    def quickly(content: bytes) -> tuple[np.ndarray, list[list[str]]] | bytes:
+    def quickly(content: bytes) -> Parts | bytes:
         """The block itself, if it holds anything but plain rows."""
         with suppress(pl.exceptions.PolarsError):
             frame = pl.read_csv(
@@ -156,21 +155,19 @@ def _with_rest(start: Table, line: int, file: BinaryIO, dialect: Dialect, expect
                 decimal_comma=decimal == ",",
                 schema=schema,
             )
-            texts = [frame[:, place].str.strip_chars().fill_null("").to_list() for place in others]
+            texts = {place: frame[:, place].str.strip_chars().fill_null("") for place in others}
             numbers = frame.drop(map(str, others)).to_numpy(order="c") if plain else np.zeros((len(frame), 0))
-            if np.isfinite(numbers.sum()) and not (texts and unusual.search("\n".join(texts[0]))):
-                return numbers, texts
+            odd = any(each.str.starts_with('"').any() for each in texts.values())  # quotes after a space
+            if finite_rows(numbers).all() and not (
+                odd or (telling is not None and texts[telling].str.contains(unusual).any())
+            ):
+                return numbers, [each.to_list() for each in texts.values()]
         return content
 
     first, texts = parts_of(start)
-    block, lines, notes, gaps = (
-        first.astype(np.float32, order="C"),
-        [start.lines],
-        [*start.notes],
-        [*start.gaps],
-    )
-    blocks = iter(lambda: _whole_rows(file, file.read(BLOCK)), b"")
-    for found in ahead(quickly, blocks, depth=2):
+    block, notes, gaps = first.astype(np.float32, order="C"), start.notes, start.gaps
+    lines: list[Any] = [start.lines]
+    for found in ahead(quickly, iter(lambda: _next_rows(file, BLOCK), b""), depth=2):
         if isinstance(found, bytes):
             rows = [(line + number, cells) for number, cells in dialect.rows(decoded(found))]
             table = rows_under(path, headings, rows, decimal, expected)
@@ -179,8 +176,8 @@ def _with_rest(start: Table, line: int, file: BinaryIO, dialect: Dialect, expect
         else:
             numbers, more = found
             breaks = ([cell.count("\n") for cell in cells] for cells in more if "\n" in "".join(cells))
-            ends = line + np.cumsum(sum(breaks, np.ones(len(numbers), dtype=np.int64)))
-            lines, line = [*lines, ends], ends[-1]
+            lines.append(line + np.cumsum(sum(breaks, np.ones(len(numbers), dtype=np.int64))))
+            line = lines[-1][-1]
         done = len(block)
         check_shape(path, (done + len(numbers), len(plain)), expected.limit)
         block.resize((done + len(numbers), len(plain)), refcheck=False)  # in place, so never two copies
@@ -189,17 +186,10 @@ def _with_rest(start: Table, line: int, file: BinaryIO, dialect: Dialect, expect
             cells += further
     content = dict(zip(plain, block.T, strict=True)) | dict(zip(others, texts, strict=True))
     columns = [Column(each.heading, each.place, content[each.place], decimal) for each in start.columns]
-    return replace(
-        start,
-        columns=columns,
-        lines=np.concatenate(cast(list[np.ndarray], lines)),
-        notes=notes,
-        gaps=gaps,
-        block=block,
-    )
+    return replace(start, columns=columns, lines=np.concatenate(lines), notes=notes, gaps=gaps, block=block)
 
 
-def is_plain(start: Column) -> bool:
+def _is_plain(start: Column) -> bool:
     """Whether the start of a column shows that float32 will do for it. A long id would lose digits."""
     return start.kind == "number" and not (
         start.whole and (start.varied or np.abs(start.numbers).max() > 2**20)
