@@ -270,3 +270,31 @@ def test_feature_columns_match_by_name_wherever_both_sides_have_names():
     for predict in (model.predict, loaded.predict):
         with pytest.raises(ZooError, match="lacks the features 'w'"):
             predict(FEATURES.rename(columns={"w": "t"}))
+
+
+def test_row_numbers_in_a_split_count_from_0_whatever_else_is_numbered():
+    split = pd.DataFrame({"row": range(40), "split": SPLIT}).iloc[MIXED]
+    data, _ = assert_clean(labels=LABELS.assign(id=range(1, 41)), split=split)
+    assert np.array_equal(data.trainval, np.flatnonzero(SPLIT == "train"))
+
+
+@pytest.mark.parametrize("written", ["{} kg", "{:,}000", "({})", "${}"])
+def test_numbers_with_units_or_marks_are_named_and_not_left_out(written):
+    for given in ({"classes": CLASSES}, {"features": FEATURES}):
+        ((key, frame),) = given.items()
+        with pytest.raises(ZooError, match="the cell under 'mass' holds"):
+            import_files(
+                **{key: frame.assign(mass=[written.format(1001 + 7 * n) for n in MIXED[: len(frame)]])}
+            )
+
+
+def test_a_short_list_does_not_displace_the_features():
+    with pytest.raises(ZooError, match="--column ignore=size"):
+        import_files(features=FEATURES.assign(size="[640, 480]"))
+    assert_clean(features=FEATURES.assign(Remarks="checked"))
+
+
+def test_added_classes_match_the_models_attributes_by_name():
+    model = zoo_core.load(zoo_core.run("eszsl", import_files()[0].location).run)
+    CLASSES.iloc[8:, ::-1].assign(species=["kiwi", "lark"], code=[7, 3]).to_csv("more.csv")
+    np.testing.assert_array_equal(model.with_classes("more.csv").model.class_vectors[-2:], VECTORS[8:])

@@ -14,10 +14,10 @@ from safetensors import SafetensorError, safe_open
 from zoo_core.data import arrays
 from zoo_core.data.folders import photos_under, unreadable
 from zoo_core.data.imported import is_imported, read_imported
-from zoo_core.data.importer.features import column_names, places_by_name, read_features, turned
+from zoo_core.data.importer.features import column_names, has_names, places_by_name, read_features
 from zoo_core.data.importer.formats import READERS, read_table
 from zoo_core.data.importer.reading import Reading
-from zoo_core.data.importer.stored import MATRIX
+from zoo_core.data.importer.stored import MATRIX, turned
 from zoo_core.data.importer.table import Expected
 from zoo_core.interfaces.errors import ZooError, refuse, some
 from zoo_core.interfaces.photos import SUFFIXES
@@ -146,18 +146,11 @@ def _feature_file(typed: str, names: list[str] | None, width: int, notes: list[s
             f"{typed}, line {some(table.gaps)}: every cell is empty, which would shift the rows below. Fill or remove it."
         )
     columns = reading.open(table)
-    headings = [each.heading for each in columns if each.heading and each.kind == "number"]
-    counted = [each for each in headings if each.isdigit()]  # as pandas heads a bare matrix
-    if (
-        names
-        and headings
-        and not (len(counted) == width and not column_names(counted))
-        and not any(each.kind == "vector" for each in columns)
-    ):
+    if names and has_names(columns, width):
         chosen = [
             columns[place] for place in places_by_name(names, [each.heading for each in columns], typed)
         ]
-        reading.leave_out(typed, sorted(set(columns) - set(chosen), key=lambda each: each.place), "feature")
+        reading.leave_out(sorted(set(columns) - set(chosen), key=lambda each: each.place), "feature")
         values = table.matrix(chosen, reading.problems)
     else:
         values = read_features(table, columns, reading, width=width).values

@@ -17,8 +17,9 @@ from zoo_core.data.images import FOLDER
 from zoo_core.data.imported import BACKBONE, CARD, write_imported
 from zoo_core.data.importer.classes import Classes, Wanted, read_classes
 from zoo_core.data.importer.descriptions import TEXT_MODEL, embed_descriptions
-from zoo_core.data.importer.items import FeatureRows, PhotoRows
+from zoo_core.data.importer.feature_rows import FeatureRows
 from zoo_core.data.importer.labels import class_roles, unseen_names
+from zoo_core.data.importer.photo_rows import PhotoRows
 from zoo_core.data.importer.reading import Reading
 from zoo_core.data.importer.split import drawn_test, given_test, read_split
 from zoo_core.data.report import Report, describe

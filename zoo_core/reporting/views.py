@@ -83,12 +83,11 @@ def _dataset(about: Record) -> str:
 
 def _reading(entries: list[Record]) -> str:
     """Under each file, what was read from it."""
-    files = {
-        entry["file"]: [[each["what"], each["read"]] for each in entries if each["file"] == entry["file"]]
-        for entry in entries
-    }
+    files: dict[str, list[list[str]]] = {}
+    for entry in entries:
+        files.setdefault(printable(entry["file"]), []).append([entry["what"], entry["read"]])
     return "\n".join(
-        f"  {printable(file)}\n{table(rows, '    ')}" if file else table(rows) for file, rows in files.items()
+        f"  {file}\n{table(rows, '    ')}" if file else table(rows) for file, rows in files.items()
     )
 
 

@@ -15,6 +15,8 @@ from zoo_core.data.importer.words import INDEX, KEY, NUMBER, heading_of, key_of
 TRUTH = {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0}
 MISSING = ("na", "n/a", "nan", "null", "inf", "-inf")
 VECTOR = re.compile(r"(?:\w+\()?[\[({]+\s*([-+.\d][^\])}]*)[\])}].*|(\S+(?:[\s,;|]+\S+)+)", re.DOTALL)
+QUANTITY = re.compile(r"[-+(€$£]? ?(\d[\d\s.,']*)?\d\s?([^\d\s.]{1,4})?")
+GROUPED = re.compile(r"[+-]?\d{1,3}([\s,]\d{3})+([.,]\d+)?")  # 1,250,000
 APART = "\N{INFORMATION SEPARATOR TWO}"  # between the texts of a cell that holds several
 SAMPLE = 200
 
@@ -39,7 +41,11 @@ def _entries(cell: str) -> list[str]:
     match = VECTOR.fullmatch(cell)
     entries = re.findall(r"[^\s,;|]+", match[1] or match[2]) if match else []
     sound = all(NUMBER.fullmatch(entry) or entry in ("...", "nan") for entry in entries[:8])
-    return entries if match and sound and (match[1] or len(entries) > 2) else []
+    return (
+        entries
+        if match and sound and len(entries) > (1 if match[1] else 2) and not GROUPED.fullmatch(cell)
+        else []
+    )
 
 
 def as_text(value: Any) -> str:
@@ -61,6 +67,7 @@ class Column:
     place: int
     cells: list[str] | np.ndarray
     decimal: str = "."
+    source: object = ""  # its file
 
     @property
     def name(self) -> str:
@@ -153,6 +160,11 @@ class Column:
         return self.kind == "text" and most(
             len(cell.split()) > 3 or sum(letter > "\u2e7f" for letter in cell) > 6 for cell in self._sample
         )
+
+    @property
+    def is_quantity(self) -> bool:
+        """Numbers that are written with units or thousands marks, and so are neither names nor readable."""
+        return self.kind == "text" and most(bool(QUANTITY.fullmatch(cell)) for cell in self._sample)
 
     def holds(self, words: Mapping[str, str]) -> bool:
         return self.kind == "text" and most(key_of(cell) in words for cell in self._sample)

@@ -1,15 +1,14 @@
 """Which of a table's columns are features."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from zoo_core.data.arrays import as_matrix
 from zoo_core.data.importer.columns import Column, numbering
 from zoo_core.data.importer.reading import Reading
 from zoo_core.data.importer.table import Table
-from zoo_core.data.importer.words import CLASS, KEY, key_of
+from zoo_core.data.importer.words import CLASS, INDEX, KEY, REMARK, key_of
 from zoo_core.interfaces.errors import ZooError, some
 
 
@@ -21,71 +20,74 @@ class Features:
     names: list[str] | None
 
 
-def turned(table: Table, rows: int | None = None, width: int | None = None) -> Table:
-    """A MATLAB matrix with a column for each item, as its users often keep one, with a row for each."""
-    shape = table.columns[-1].numbers.shape if table.path.suffix.lower() == ".mat" else ()
-    if shape[1:] and (shape[0] != rows == shape[1] or shape[0] == width != shape[1]):
-        return replace(
-            table, columns=[replace(table.columns[-1], cells=as_matrix(table.columns[-1].numbers.T, ""))]
-        )
-    return table
-
-
 def read_features(
-    table: Table,
-    columns: list[Column],
-    reading: Reading,
-    used: Collection[Column] = (),
-    width: int | None = None,
+    table: Table, columns: list[Column], reading: Reading, width: int | None = None
 ) -> Features:
-    """`used` are the columns that have other roles. `width` is the one that a model takes, if one is known."""
-    columns = [each for each in columns if each not in used]
-    asked = reading.given("feature", columns)
-    if vectors := [each for each in columns if each.kind == "vector"]:
-        chosen = [each for each in vectors if each in asked] or vectors
-        if len(chosen) > 1 and not asked:
-            cause = f"{table.path} has several columns of vectors."
-            raise ZooError(reading.ask(cause, *(("feature", each) for each in vectors)))
-        chosen += [each for each in asked if each not in chosen]
-    else:
-        chosen = _numeric(table, columns, asked, reading, width)
+    """`columns` are those that have no other role. `width` is the one that a model takes, if one is known."""
+    vectors = chosen_vectors(columns, "feature", reading)
+    chosen = vectors or _numeric(columns, reading, width)
     if not chosen:
         raise ZooError(
             f"{table.path} holds no rows of numbers. Give a table or matrix with a row of features for each item."
         )
-    reading.use(table.path, "features", chosen)
     kept = set(chosen)
-    reading.leave_out(table.path, [each for each in columns if each not in kept], "feature")
+    reading.use("features", chosen)
+    reading.leave_out([each for each in columns if each not in kept], "feature")
     names = None if vectors else column_names([each.heading for each in chosen])
     return Features(table.matrix(chosen, reading.problems), names)
 
 
-def _numeric(
-    table: Table, columns: list[Column], asked: list[Column], reading: Reading, width: int | None
-) -> list[Column]:
-    numeric = [each for each in columns if each.kind == "number" or (each.kind == "empty" and each.heading)]
+def chosen_vectors(columns: list[Column], role: str, reading: Reading) -> list[Column]:
+    """A column of lists is what a table is about, unless it has a rival: another, or as many plain columns."""
+    vectors, asked = [each for each in columns if each.kind == "vector"], reading.given(role, columns)
+    if any(each in vectors for each in asked):
+        return asked
+    if vectors[1:]:
+        cause = f"{vectors[0].source} has several columns of lists."
+        raise ZooError(reading.ask(cause, *((role, each) for each in vectors)))
+    if (
+        vectors
+        and sum(each.kind == "number" and not each.whole for each in columns) >= vectors[0].numbers.shape[1]
+    ):
+        cause = f"{vectors[0].source} has lists under '{vectors[0].name}', and as many columns of numbers."
+        raise ZooError(reading.ask(cause, (role, vectors[0]), ("ignore", vectors[0])))
+    return vectors and vectors + asked
+
+
+def _numeric(columns: list[Column], reading: Reading, width: int | None) -> list[Column]:
+    asked, numeric = reading.given("feature", columns), [each for each in columns if each.kind == "number"]
     chosen = []
     for each in columns:
-        named = each.heading and (each.word in CLASS or KEY.fullmatch(each.word))
-        if each in asked:
+        aside = each.heading and (
+            each.word in CLASS or KEY.fullmatch(each.word) or REMARK.fullmatch(each.word)
+        )
+        if each in asked or (not aside and each.is_quantity):
             chosen.append(each)
         elif each.kind == "text":
-            if not (named or each.varied):
-                cause = f"{table.path}: the column '{each.name}' holds text, such as '{next(filter(None, each.texts))}'."
-                reading.problems.append(
-                    reading.ask(f"{cause} Give each of its values a yes/no column.", ("ignore", each))
-                )
-        elif not (each.whole and named):
+            if not (aside or each.varied):
+                reading.doubt(each, "feature")
+        elif not (aside and (each.whole or each.kind == "empty")):
             numbers = numbering(each, numeric)
-            if numbers is None and each.unbroken and len(table) >= 20:
-                continue  # no measurement takes each value of so long a range once
-            if len(numeric) == width and (numbers is None or len(table) < 8):
+            if numbers is None and each.unbroken and len(each.cells) >= 20:
+                numbers = True  # no measurement takes each value of so long a range once
+            elif len(numeric) == width and (numbers is None or len(each.cells) < 8):
                 numbers = False
             if numbers is None:
-                cause = f"{table.path}: '{each.name}' holds distinct whole numbers, and may be an id or a feature."
-                reading.problems.append(reading.ask(cause, ("ignore", each), ("feature", each)))
+                reading.doubt(each, "feature")
             chosen += [] if numbers else [each]
     return chosen
+
+
+def has_names(columns: list[Column], width: int) -> bool:
+    """Whether a table heads its numbers with names, and not as pandas heads a bare matrix of this width."""
+    headings = [
+        each.heading
+        for each in columns
+        if each.heading and each.kind == "number" and not INDEX.fullmatch(each.word)
+    ]
+    counted = [each for each in headings if each.isdecimal()]
+    lists = any(each.kind == "vector" and each.numbers.shape[1] == width for each in columns)
+    return bool(headings) and not lists and not (len(counted) == width and not column_names(counted))
 
 
 def column_names(headings: Sequence[object]) -> list[str] | None:
@@ -100,7 +102,7 @@ def places_by_name(
 ) -> list[int]:
     """Where each of a model's columns stands among these."""
     exact = {heading: place for place, heading in enumerate(headings)}
-    loose = {key_of(heading): place for heading, place in exact.items() if heading not in wanted}
+    loose = {key_of(heading): exact[heading] for heading in sorted(exact.keys() - set(wanted))}
     places = [exact.get(name, loose.get(key_of(name), -1)) for name in wanted]
     if absent := [f"'{name}'" for name, place in zip(wanted, places, strict=True) if place < 0]:
         raise ZooError(

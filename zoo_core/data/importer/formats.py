@@ -45,7 +45,7 @@ def _workbook(path: Path, expected: Expected) -> Table:
         (next(at for at, cell in enumerate(row) if cell) for row in sheets[chosen] if any(row)), default=0
     )
     table = table_of(path, [(line, row[margin:]) for line, row in enumerate(sheets[chosen], 1)], expected)
-    note = f"{path} has several sheets, and '{chosen}' is read. For another, save it as a file of its own."
+    note = f"Of several sheets, '{chosen}' is read. For another, save it as a file of its own."
     return replace(table, notes=[note, *table.notes]) if filled[1:] else table
 
 
@@ -58,7 +58,7 @@ def _json(path: Path, expected: Expected) -> Table:
         values.append(value)
         while at < len(text) and text[at].isspace():
             at += 1
-    whole = len(values) == 1 and path.suffix.lower() == ".json"
+    whole = len(values) == 1 and (path.suffix.lower() == ".json" or isinstance(values[0], list))
     return _table_from(path, values[0] if whole else values, expected)
 
 
@@ -161,4 +161,6 @@ def read_table(path: Path, expected: Expected) -> Table:
     if not columns or not len(table):
         raise ZooError(f"{path} is empty. Check that it was saved whole.")
     check_shape(path, (len(table), 0), expected.limit)
+    for each in columns:
+        each.source = path
     return replace(table, columns=columns)

@@ -182,8 +182,13 @@ def _spellings(*columns: Column) -> Iterator[list[list[Any]]]:
 
 def _should_fit(pairing: Pairing, twins: bool) -> bool:
     """Whether two columns are meant as one key: they have one heading, or most of their values in common."""
-    if all(each.rises and each.unbroken and each.keys[0] in (0, 1) for each in pairing.columns):
-        return False  # each only counts its own table's rows
+    ours, theirs = pairing.columns
+    if (
+        ours.rises
+        and all(each.unbroken and min(each.keys) in (0, 1) for each in (ours, theirs))
+        and (theirs.rises or not twins)
+    ):
+        return False  # ours only counts the rows, and theirs does too, or gives row numbers
     shared = len(np.unique(pairing.order[pairing.order >= 0]))
     return twins or 2 * shared > min(len(each.cells) for each in pairing.columns)
 

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from zoo_core.data.importer.columns import Column
 from zoo_core.data.importer.table import Table
@@ -37,11 +38,10 @@ class Reading:
     def open(self, table: Table) -> list[Column]:
         """Take a table's notes, and return its columns but for those to ignore."""
         self._headings |= {key_of(each.name): each.name for each in table.columns} if self.asked else {}
-        self.notes += table.notes
         for note in table.notes:
-            self.say(table.path, "note", note.removeprefix(str(table.path)).lstrip(", "))
+            self.note(table.path, note)
         ignored = self.given("ignore", table.columns)
-        self.use(table.path, "left out", ignored)
+        self.use("left out", ignored)
         return [each for each in table.columns if each not in ignored]
 
     def given(self, role: str, columns: Iterable[Column]) -> list[Column]:
@@ -60,25 +60,43 @@ class Reading:
         entry = {"file": str(source), "what": what, "read": read}
         self.entries += [] if entry in self.entries else [entry]
 
-    def use(self, source: object, what: str, columns: list[Column]) -> None:
-        if len(columns) > 6:
-            first, last = quoted(columns[:3]), quoted(columns[-2:])
-            self.say(source, what, f"{len(columns)} columns: {first} ... {last}")
-        elif columns and columns[0].kind == "vector":
-            self.say(source, what, f"{columns[0].numbers.shape[1]} numbers in {quoted(columns)}")
-        elif columns:
-            self.say(source, what, quoted(columns))
+    def note(self, source: object, sentence: str) -> None:
+        """Something that the user should check."""
+        self.say(source, "note", sentence)
+        self.notes += [] if f"{source}: {sentence}" in self.notes else [f"{source}: {sentence}"]
 
-    def leave_out(self, source: object, columns: list[Column], role: str) -> None:
+    def use(self, what: str, columns: list[Column]) -> None:
+        for source, found in groupby(columns, lambda each: each.source):
+            own = list(found)
+            if len(own) > 6:
+                self.say(source, what, f"{len(own)} columns: {quoted(own[:3])} ... {quoted(own[-2:])}")
+            elif own[0].kind == "vector":
+                self.say(source, what, f"{own[0].numbers.shape[1]} numbers in {quoted(own)}")
+            else:
+                self.say(source, what, quoted(own))
+
+    def leave_out(self, columns: list[Column], role: str) -> None:
         """Columns that could be taken for this role, and are not."""
-        if columns:
-            self.say(source, "left out", quoted(columns, len(columns)))
-        if named := [each for each in columns if each.heading or not each.is_index]:
-            way = (
-                f" {flag(role, named[0])} would keep one." if self.flags and named[0].kind == "number" else ""
+        for source, found in groupby(columns, lambda each: each.source):
+            own = list(found)
+            self.say(source, "left out", quoted(own, len(own)))
+            if named := [each for each in own if each.heading or not each.is_index]:
+                numbers = [each for each in named if each.kind == "number" and self.flags]
+                way = f" {flag(role, numbers[0])} would keep one." if numbers else ""
+                self.notes.append(
+                    f"{source}: these columns are not {role}s, and are left out: {quoted(named)}.{way}"
+                )
+
+    def doubt(self, column: Column, role: str) -> None:
+        """A column that may have this role, or none."""
+        start, ways = f"{column.source}: the column '{column.name}' holds", [("ignore", column)]
+        if column.kind == "text":
+            self.problems.append(
+                self.ask(f"{start} text. To count, each of its values needs a yes/no column.", *ways)
             )
-            self.notes.append(
-                f"{source}: these columns are not {role}s, and are left out: {quoted(named)}.{way}"
+        else:
+            self.problems.append(
+                self.ask(f"{start} distinct whole numbers, which may be ids.", (role, column), *ways)
             )
 
     def ask(self, cause: str, *options: tuple[str, Column]) -> str:

@@ -44,7 +44,7 @@ def split_column(table: Table, columns: list[Column], reading: Reading) -> Colum
 
 def split_words(table: Table, column: Column, reading: Reading) -> np.ndarray:
     """For each of the table's rows."""
-    reading.use(table.path, "split", [column])
+    reading.use("split", [column])
     if column.word in FLAGS and column.kind == "number":
         words = np.select([column.numbers == 0, column.numbers == 1], FLAGS[column.word], "")
     else:
@@ -78,7 +78,10 @@ def read_split(path: Path, items: Items, reading: Reading) -> Places:
 def given_test(
     places: Places, labels: np.ndarray, roles: np.ndarray, names: list[str], reading: Reading
 ) -> np.ndarray | None:
-    """Whether each item is tested; or None, if a split that came with the items holds none out."""
+    """Whether each item is tested; or None, if a split that came with the items holds none out.
+
+    Classes whose training items are all marked val get that role.
+    """
     words, unseen = places.words, roles[labels] == "unseen"
     test = words == "test"
     if not places.asked and not test[~unseen].any():

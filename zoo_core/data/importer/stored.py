@@ -4,7 +4,7 @@ import pickle
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -174,7 +174,7 @@ def _table(path: Path, arrays: dict[str, Stored], expected: Expected) -> Table:
     lists.pop(names[0], None)
     if len(matrix.shape) == 4 and len(matrix.sides) > 2 and matrix.shape[2:] != (1, 1):
         values = _pooled(path, matrix, expected)
-        notes.append(f"{path} holds maps of shape {matrix.shape[1:]}. Each is averaged over its positions.")
+        notes.append(f"Each map of shape {matrix.shape[1:]} is averaged over its positions.")
     else:
         shape = (matrix.shape[0], prod(matrix.shape[1:])) if matrix.shape[1:] else (1, prod(matrix.shape))
         by_column = path.suffix.lower() == ".mat"  # MATLAB's users often keep a column for each item
@@ -208,3 +208,17 @@ def _pooled(path: Path, maps: Stored, expected: Expected) -> np.ndarray:
     source = maps.open()
     chunks = (_as_array(source[start : start + 256]) for start in range(0, rows, 256))
     return np.concatenate([chunk.mean(axes, dtype=np.float32) for chunk in chunks])
+
+
+def turned(table: Table, rows: int | None = None, width: int | None = None) -> Table:
+    """A MATLAB matrix with a column for each item, as its users often keep one, with a row for each."""
+    shape = table.columns[-1].numbers.shape if table.path.suffix.lower() == ".mat" else ()
+    if shape[1:] and shape[0] == shape[1] > 1:
+        raise ZooError(
+            f"{table.path} is square, so its rows or its columns may be the items. Save it as .npy, a row for each."
+        )
+    if shape[1:] and (shape[0] != rows == shape[1] or shape[0] == width != shape[1]):
+        return replace(
+            table, columns=[replace(table.columns[-1], cells=as_matrix(table.columns[-1].numbers.T, ""))]
+        )
+    return table

@@ -57,7 +57,8 @@ class Table:
         if self.block is not None and columns == viewed:
             values = self.block
         elif self.block is not None and set(columns) <= set(viewed):
-            values = self.block.take([viewed.index(each) for each in columns], axis=1)
+            places = {each: place for place, each in enumerate(viewed)}
+            values = self.block.take([places[each] for each in columns], axis=1)
         else:
             parts = [as_float32(each.numbers) for each in columns]
             values = parts[0] if len(parts) == 1 and parts[0].ndim == 2 else np.column_stack(parts)
@@ -109,7 +110,7 @@ def table_of(path: Path, rows: list[Row], expected: Expected, separator: str = "
     table = rows_under(
         path, headings, [row for row in rows if row[0] >= body[0][0] and row[1] != header], decimal, expected
     )
-    notes = [f"{path}, line {some(titles)}: a title or units, left out."] if titles else []
+    notes = [f"Line {some(titles)} is left out, as a title or units."] if titles else []
     return replace(table, notes=notes + table.notes)
 
 
@@ -132,7 +133,7 @@ def rows_under(path: Path, headings: list[str], rows: list[Row], decimal: str, e
         path,
         [Column(heading, place, list(cells[place]), decimal) for place, heading in enumerate(headings)],
         np.array([line for line, _ in body], dtype=np.int64),
-        [f"{path}, line {line}: a total, left out." for line in totals],
+        [f"Line {line} is left out, as a total." for line in totals],
         [line for line, row in rows if row[1:] and not any(row) and body and line < body[-1][0]],
     )
 

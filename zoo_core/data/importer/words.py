@@ -19,7 +19,7 @@ KEY = re.compile(
     rf"{INDEX.pattern}|#|row|file ?(name)?|path|images?|photo|"
     r"((class|image|label|file|sample|row) ?)?(id|idx|index|no\.?|nr|number)|.* id"
 )
-TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum)( .*)?:?|gesamt|summe")
+TOTAL = re.compile(r"((grand|sub) ?)?totals?\W*(\(.*\))?|sum|gesamt|summe")
 ROLES = {
     "seen": "seen",
     "train": "seen",
