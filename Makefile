@@ -2,7 +2,6 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-PLAIN ?= ../shared/bench/plain_cegzsl.py
 FLOWERS ?= ../shared/data/FLO-resnet50
 
 .PHONY: install demo test gpu-check format
@@ -29,7 +28,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/pytest
 
 gpu-check: $(VENV)/.installed-dev
-	$(BIN)/pytest -m cuda; tests=$$?; $(BIN)/python benchmarks/gpu.py $(PLAIN) $(FLOWERS) && exit $$tests
+	$(BIN)/pytest -m cuda; tests=$$?; $(BIN)/python benchmarks/gpu.py $(FLOWERS) && exit $$tests
 
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix-only .

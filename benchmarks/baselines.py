@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 import plain_baselines
 import torch
-from common import SHAPES, apart, made_up, runner_for, show
+from common import SHAPES, apart, final_pass, made_up, show
 from products import Products, peak_gflops
 
 from zoo_core.interfaces.hardware import Hardware
-from zoo_core.recipes.resolve import Request
+from zoo_core.recipes.config import RecipeConfig
 
 # Iterations an epoch: few, since a warm-up and the timed epochs each come in twos, as TF-VAEGAN alternates.
 METHODS = {"fclswgan": 5, "tfvaegan": 3, "cadavae": 50}
@@ -33,8 +33,8 @@ def ours(method: str) -> tuple[float, float]:
     """Milliseconds and GFLOP an iteration."""
     stage, count = "main" if method == "cadavae" else "joint", METHODS[method]
     short = {"pretrain.epochs": 1} if method == "fclswgan" else {}
-    request = Request(method, "paper:SUN", set={f"{stage}.batches.per_epoch": count} | short)
-    epochs = runner_for(request, made_up(*SHAPES["SUN"]), Hardware.choose("cpu")).train()
+    config = RecipeConfig(method, "paper:SUN", set={f"{stage}.batches.per_epoch": count} | short)
+    epochs = final_pass(config, made_up(*SHAPES["SUN"]), Hardware.choose("cpu")).train()
     taken = milliseconds(lambda _: next(epochs), count)
     with Products() as products:
         next(epochs), next(epochs)

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from common import ZOO, made_up, measure, runner_for, show, stored
+from common import ZOO, final_pass, made_up, measure, show, stored
 
 from zoo_core.interfaces.hardware import Hardware
-from zoo_core.recipes.resolve import Request
+from zoo_core.recipes.config import RecipeConfig
 from zoo_core.training.checkpoints import Checkpoints
 
 Figures = dict[str, float]
@@ -47,11 +47,11 @@ def memory(folder: Path) -> Figures:
 
 def checkpoint(folder: Path) -> Figures:
     """What one checkpoint of the SUN paper preset takes, beside the time until the next one is due."""
-    request = Request(
+    config = RecipeConfig(
         "cegzsl", "paper:SUN", set={"joint.batches.size": 8, "joint.batches.per_epoch": 1}, epochs=1
     )
     data, checkpoints = made_up(1290, 645, 72, 2048, 102), Checkpoints(folder)
-    epochs = runner_for(request, data, Hardware.choose("cpu"), checkpoints=checkpoints).train()
+    epochs = final_pass(config, data, Hardware.choose("cpu"), checkpoints=checkpoints).train()
     next(epochs)
     started = time.monotonic()
     list(epochs)  # all that is left is the checkpoint at the end of the pass
@@ -141,7 +141,7 @@ def sweep(folder: Path) -> Figures:
 
 def ray(folder: Path) -> Figures:
     """Eight `tik` runs on `shapes`, on a local Ray of one core and of two, with its start and its stop."""
-    code = "import sys, zoo_core; from zoo_core.experiments.cluster import connected\n"
+    code = "import sys, zoo_core; from zoo_core.studies.cluster import connected\n"
     code += "with connected('local', num_cpus=int(sys.argv[1])):\n"
     code += "    zoo_core.sweep('tik', 'shapes', sys.argv[2], seeds=range(8), ray='local')"
     one, two = (

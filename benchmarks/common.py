@@ -14,12 +14,15 @@ import numpy as np
 
 from zoo_core.data.dataset import Dataset
 from zoo_core.data.imported import write_imported
+from zoo_core.data.settings import evidence_of
 from zoo_core.data.splits import final_split
 from zoo_core.interfaces.hardware import Hardware
-from zoo_core.interfaces.progress import Progress
-from zoo_core.recipes.resolve import Request, resolve
+from zoo_core.recipes.config import RecipeConfig
+from zoo_core.recipes.resolve import resolve
 from zoo_core.registry.plugins import Registry
-from zoo_core.training.runner import Runner, Workshop
+from zoo_core.system.memory import keep_freed_memory
+from zoo_core.training.passes import TrainingPass
+from zoo_core.training.trainer import Trainer
 
 ZOO = str(Path(sys.executable).with_name("zoo"))
 T = TypeVar("T")
@@ -56,11 +59,11 @@ def stored(data: Dataset, folder: Path) -> Path:
     return folder
 
 
-def runner_for(request: Request, data: Dataset, hardware: Hardware, **others: Any) -> Runner:
-    """The final pass of a run with seed 0."""
-    registry = Registry()
-    shop = Workshop(registry, hardware, 0, Progress(), **others)
-    return Runner(resolve(request, None, registry).recipe, final_split(data).task(data), shop, "final")
+def final_pass(config: RecipeConfig, data: Dataset, hardware: Hardware, **others: Any) -> TrainingPass:
+    """The final pass of a run with seed 0, with the allocator as the `zoo` command sets it."""
+    keep_freed_memory()
+    trainer, evidence = Trainer(Registry(), hardware, **others), evidence_of(final_split(data), data)
+    return trainer.prepare(trainer.build(resolve(config, None, trainer.registry).recipe, evidence), evidence)
 
 
 def apart(function: Callable[..., T], *arguments: Any) -> T:

@@ -20,9 +20,10 @@ from common import ZOO, apart, made_up, measure, show, stored
 from products import Products, peak_gflops
 
 import zoo_core
-from zoo_core.experiments import protocol
+from zoo_core.evaluation.selection import ValidationSelector
 from zoo_core.interfaces.hardware import Hardware
-from zoo_core.training.model import Model
+from zoo_core.model.network import Model
+from zoo_core.runs import protocol
 
 # training rows, seen classes, unseen classes, features, attributes, test rows
 SIZES = {
@@ -103,7 +104,7 @@ def cases(size: str, wanted: list[str], home: Path, out: Path) -> Iterator[Case]
 
 
 def timed_call(case: Case) -> dict[str, float]:
-    """With the modules loaded. `judging` is evaluation, synthesis and the final classifier."""
+    """With the modules loaded. `scoring` is evaluation, synthesis and the final classifier."""
     getattr(zoo_core, case.function)
     spent = [0.0]
 
@@ -119,16 +120,15 @@ def timed_call(case: Case) -> dict[str, float]:
 
     if case.function == "run":
         for owner, name in (
-            (protocol._Exam, "of"),
-            (protocol, "_examine"),
-            (protocol, "mark"),
+            (ValidationSelector, "observe"),
+            (protocol, "test"),
             (Model, "fit_classifier"),
         ):
             setattr(owner, name, clocked(getattr(owner, name)))
     started = time.perf_counter()
     case.call()
     seconds = time.perf_counter() - started
-    return {"python_s": seconds} | ({"judging_per_cent": 100 * spent[0] / seconds} if spent[0] else {})
+    return {"python_s": seconds} | ({"scoring_per_cent": 100 * spent[0] / seconds} if spent[0] else {})
 
 
 def counted_call(case: Case) -> float:

@@ -17,14 +17,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import SHAPES, ZOO, made_up, measure, runner_for, show, stored
+from common import SHAPES, ZOO, final_pass, made_up, measure, show, stored
 from PIL import Image
 from training import plain
 
 import zoo_core
 from zoo_core.interfaces.hardware import FAST_CUDA, Hardware
 from zoo_core.interfaces.photos import Photos
-from zoo_core.recipes.resolve import Request, resolve
+from zoo_core.recipes.config import RecipeConfig
+from zoo_core.recipes.resolve import resolve
 from zoo_core.registry.plugins import Registry
 from zoo_core.testing.host import small_settings
 
@@ -37,19 +38,18 @@ class Check:
     device: str
     full: bool
     tiny: bool
-    script: Path
     flowers: Path
     home: Path
 
-    def settings(self, request: Request) -> dict[str, Any]:
-        return small_settings(resolve(request, None, Registry()).recipe) if self.tiny else {}
+    def settings(self, config: RecipeConfig) -> dict[str, Any]:
+        return small_settings(resolve(config, None, Registry()).recipe, Registry()) if self.tiny else {}
 
     def schedule(self, method: str, published: int, timed: int) -> tuple[Figures, float]:
         """The SUN preset as one command, with `--select last`; and an epoch's seconds once it is under way."""
         epochs, out = published if self.full else 6 if self.tiny else timed, self.home / method
         data = stored(made_up(*SHAPES["SUN"], tested=4020), self.home / f"{method}-data")
         command = [ZOO, "run", method, "--dataset", data, "--preset", "paper:SUN", "--select", "last"]
-        settings = self.settings(Request(method, "paper:SUN"))
+        settings = self.settings(RecipeConfig(method, "paper:SUN"))
         command += [f"--set={key}={value}" for key, value in settings.items() if key != "joint.epochs"]
         seconds, _ = measure([*command, "--epochs", epochs, "--device", self.device, "--out", out])
         lines = map(json.loads, (out / "log.jsonl").read_text().splitlines())
@@ -63,11 +63,11 @@ class Check:
         zoo = 1024 * -(-SHAPES["SUN"][0] // 1024) / epoch_s
         for mode, target in {"tuned": "2x", "literal": "30x"}.items():
             row: Figures = {"row": f"its samples a second against {mode}", "target": target, "zoo": zoo}
-            if self.script.is_file():
-                rival = plain(self.script, "SUN", mode, 1024, self.device, 20 if mode == "tuned" else 3)
+            if not self.tiny:
+                rival = plain("SUN", mode, 1024, self.device, 20 if mode == "tuned" else 3)
                 yield row | {mode: rival, "ratio": zoo / rival}
             else:
-                yield row | {"skipped": f"there is no {self.script}"}
+                yield row | {"skipped": "the plain script has no tiny size"}
 
     def tfvaegan(self) -> Iterator[Figures]:
         yield {"row": "TF-VAEGAN, SUN paper preset", "target": "600 s"} | self.schedule("tfvaegan", 800, 8)[0]
@@ -81,19 +81,19 @@ class Check:
             Image.fromarray(noise).resize((500, 375)).save(path, quality=90)
         data = replace(data, photos=Photos.at(paths)[data.labels])
         for stage, steps in {"warm_up": 40, "main": 200}.items():
-            request = Request(
+            config = RecipeConfig(
                 "tik", "paper", set={"embedder.weights": "random", f"{stage}.batches.per_epoch": steps}
             )
-            request = replace(request, set=dict(request.set) | self.settings(request))
-            runner = runner_for(request, data, Hardware.choose(self.device))
-            runner.stages = {stage: runner.stages[stage]}
-            epochs = runner.train(2)
+            config = replace(config, set=dict(config.set) | self.settings(config))
+            training = final_pass(config, data, Hardware.choose(self.device))
+            training.stages = {stage: training.stages[stage]}
+            epochs = training.train(2)
             next(epochs)
             with self.busy_shares() as shares:
                 next(epochs)
             epochs.close()
             busy = statistics.mean(shares) if shares else None
-            seconds = runner.place.log[-1]["seconds"]
+            seconds = training.position.log[-1]["seconds"]
             yield {
                 "row": f"TIK, stage {stage}",
                 "target": "90% busy",
@@ -122,7 +122,7 @@ class Check:
         if not self.flowers.is_dir():
             yield row | {"skipped": f"there is no {self.flowers}"}
             return
-        settings = self.settings(Request("cegzsl", "paper:FLO")) | (
+        settings = self.settings(RecipeConfig("cegzsl", "paper:FLO")) | (
             {} if self.full or self.tiny else {"joint.epochs": 100}
         )
         for precision in ("bfloat16", "float32"):
@@ -150,7 +150,6 @@ class Check:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("script", type=Path, help="the path of plain_cegzsl.py")
     parser.add_argument("flowers", type=Path, help="the path of FLO-resnet50")
     parser.add_argument("--full", action="store_true", help="run every schedule to its end")
     parser.add_argument(

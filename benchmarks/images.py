@@ -15,18 +15,18 @@ from typing import Any
 import numpy as np
 import timm
 import torch
-from common import runner_for, show
+from common import final_pass, show
 from PIL import Image
 from torch.nn import functional as F
 from torchvision import transforms
 
 from zoo_core.data.dataset import Dataset
-from zoo_core.data.extraction import Extractor
 from zoo_core.data.load import load_dataset
+from zoo_core.data.photos.extraction import Extractor
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
-from zoo_core.recipes.resolve import Request
+from zoo_core.recipes.config import RecipeConfig
 
 MODEL, BATCH = "resnet18.a1_in1k", 32
 
@@ -90,16 +90,16 @@ def plain_tik(data: Dataset, photos: Photos, steps: int) -> float:
 
 def tik(data: Dataset, photos: Photos, hardware: Hardware, steps: int) -> dict[str, float]:
     data = replace(data, trainval=data.trainval[:: len(data.trainval) // (steps * BATCH)][: steps * BATCH])
-    request = Request(
+    config = RecipeConfig(
         "tik",
         input="images",
         use={"warm_up": "none", "alignment": "none"},
         set={"main.batches.per_epoch": steps, "main.batches.size": BATCH},
         epochs=2,
     )
-    runner = runner_for(request, data, hardware)
-    list(runner.train())
-    zoo, plain = steps * BATCH / runner.place.log[-1]["seconds"], plain_tik(data, photos, steps)
+    training = final_pass(config, data, hardware)
+    list(training.train())
+    zoo, plain = steps * BATCH / training.position.log[-1]["seconds"], plain_tik(data, photos, steps)
     return {"zoo": zoo, "plain": plain, "ratio": zoo / plain}
 
 

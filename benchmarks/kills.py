@@ -21,9 +21,10 @@ from typing import Any
 import torch
 
 from zoo_core import resume, run
-from zoo_core.interfaces.files import sha256
-from zoo_core.recipes.resolve import Request, resolve
+from zoo_core.recipes.config import RecipeConfig
+from zoo_core.recipes.resolve import resolve
 from zoo_core.registry.plugins import Registry
+from zoo_core.system.files import sha256
 from zoo_core.testing.host import small_settings
 from zoo_core.training.checkpoints import Checkpoints
 
@@ -36,7 +37,7 @@ CASES: list[dict[str, Any]] = [
 
 
 def settings_of(case: dict[str, Any]) -> dict[str, Any]:
-    small = small_settings(resolve(Request(**case), None, Registry()).recipe)
+    small = small_settings(resolve(RecipeConfig(**case), None, Registry()).recipe, Registry())
     return {key: 7 if key.endswith("per_epoch") else value for key, value in small.items()}
 
 

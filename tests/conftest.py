@@ -26,6 +26,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("ZOO_DATA_MIRROR", "none://no-mirror")
     monkeypatch.delenv("ZOO_DATA_DIR", raising=False)
     monkeypatch.setenv("ZOO_PLUGINS", "")
+    monkeypatch.setattr("zoo_core.registry.plugins._ADDED", [])
     monkeypatch.delenv("ZOO_FAST_CUDA", raising=False)
     torch.manual_seed(0)
 

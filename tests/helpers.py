@@ -13,16 +13,17 @@ from scipy.io import savemat
 
 import zoo_core
 from zoo_core.cli import main
-from zoo_core.data import shapes
+from zoo_core.data.catalogue import shapes
 from zoo_core.data.load import load_dataset
+from zoo_core.data.settings import evidence_of
 from zoo_core.data.splits import final_split
 from zoo_core.interfaces.hardware import Hardware
-from zoo_core.interfaces.progress import Progress
-from zoo_core.recipes.resolve import Request, resolve
+from zoo_core.recipes.config import RecipeConfig
+from zoo_core.recipes.resolve import resolve
 from zoo_core.registry.plugins import Registry
 from zoo_core.testing.host import small_settings
-from zoo_core.training.runner import Runner, Workshop
 from zoo_core.training.steps import Steps
+from zoo_core.training.trainer import Trainer
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -82,7 +83,7 @@ def write_photos(folder):
 
 def shrunk(method="cegzsl", **changes):
     """Settings that make a recipe, and any in front of it, train in a blink."""
-    return small_settings(resolve(Request(method, **changes), "SUN", Registry()).recipe)
+    return small_settings(resolve(RecipeConfig(method, **changes), "SUN", Registry()).recipe, Registry())
 
 
 def quick_run(dataset, method="cegzsl", **arguments):
@@ -94,13 +95,15 @@ def quick_run(dataset, method="cegzsl", **arguments):
     )
 
 
-def quick_runner(
+def quick_pass(
     dataset, method="cegzsl", set=None, precision="float32", device="cpu", recorder=None, **changes
 ):
-    request = Request(method, set=shrunk(method, **changes) | (set or {}), **changes)
+    """A small recipe's final pass, ready to train."""
+    config = RecipeConfig(method, set=shrunk(method, **changes) | (set or {}), **changes)
     data = load_dataset(dataset, input=changes.get("input", "features"))
-    shop = Workshop(REGISTRY, Hardware.choose(device, precision), 0, Progress(), recorder=recorder)
-    return Runner(resolve(request, None, REGISTRY).recipe, final_split(data).task(data), shop, "final")
+    trainer = Trainer(REGISTRY, Hardware.choose(device, precision), recorder=recorder)
+    evidence = evidence_of(final_split(data), data)
+    return trainer.prepare(trainer.build(resolve(config, None, REGISTRY).recipe, evidence), evidence)
 
 
 def flags(settings):

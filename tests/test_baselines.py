@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional as F
 
 import zoo_core
-from helpers import REGISTRY, quick_run, quick_runner, toy_arrays, write_xlsa
+from helpers import REGISTRY, quick_pass, quick_run, toy_arrays, write_xlsa
 from zoo_baselines.cada import Gaussian, alignment
 from zoo_baselines.class_norm import ClassNorm
 from zoo_baselines.feedback import descriptor_error
@@ -23,14 +23,17 @@ from zoo_core.interfaces.stage import Weight
 RAW = {"feature_scaler": "none", "class_scaler": "none"}
 
 
-def batch_of(runner, epoch=0):
+def batch_of(training, epoch=0):
     return Batch(
-        Rows(runner.data.inputs, runner.data.labels), runner.data.class_vectors, runner.model.parts, epoch
+        Rows(training.data.inputs, training.data.labels),
+        training.data.class_vectors,
+        training.model.parts,
+        epoch,
     )
 
 
-def matrices(runner):
-    data = runner.data
+def matrices(training):
+    data = training.data
     return (
         each.double().numpy()
         for each in (data.inputs, F.one_hot(data.labels), data.class_vectors[: data.seen])
@@ -61,10 +64,10 @@ def test_a_run_at_chance_level_warns():
 
 
 def test_eszsl_matches_its_formula_at_every_grid_point_from_one_decomposition(toy, monkeypatch):
-    runner, calls, eigh = quick_runner(toy, "eszsl", use=RAW), [], torch.linalg.eigh
+    training, calls, eigh = quick_pass(toy, "eszsl", use=RAW), [], torch.linalg.eigh
     monkeypatch.setattr(torch.linalg, "eigh", lambda matrix: calls.append(1) or eigh(matrix))
-    runner.model.fit_classifier(runner.data)
-    classifier, (x, y, a) = runner.model.final_classifier, matrices(runner)
+    training.model.fit_classifier(training.data)
+    classifier, (x, y, a) = training.model.final_classifier, matrices(training)
     for choice in classifier.choices():
         classifier.choose(choice)
         left, right = (
@@ -76,12 +79,12 @@ def test_eszsl_matches_its_formula_at_every_grid_point_from_one_decomposition(to
 
 
 def test_sae_solves_its_sylvester_equation(toy):
-    runner = quick_runner(toy, "sae", use=RAW, set={"classifier.weight": 0.7})
-    runner.model.fit_classifier(runner.data)
-    x, y, a = matrices(runner)
+    training = quick_pass(toy, "sae", use=RAW, set={"classifier.weight": 0.7})
+    training.model.fit_classifier(training.data)
+    x, y, a = matrices(training)
     x, t = x / np.linalg.norm(x, axis=1, keepdims=True), y @ a
     solution = scipy.linalg.solve_sylvester(t.T @ t, 0.7 * x.T @ x, 1.7 * t.T @ x)
-    np.testing.assert_allclose(runner.model.final_classifier.weight.T, solution, atol=1e-4)
+    np.testing.assert_allclose(training.model.final_classifier.weight.T, solution, atol=1e-4)
 
 
 @pytest.mark.parametrize(("name", "zsl", "harmonic"), [("FLO-resnet50", 53.9, 20.6), ("CUB-vgg", 52.4, 16.6)])
@@ -94,9 +97,13 @@ def test_eszsl_matches_the_check_from_outside(shared, name, zsl, harmonic):
 
 
 def test_conse_mixes_the_likeliest_classes_vectors(toy):
-    runner = quick_runner(toy, "conse", set={"classifier.top": 2, "classifier.temperature": 1})
-    runner.model.fit_classifier(runner.data)
-    conse, row, vectors = runner.model.final_classifier, runner.data.inputs[0], runner.data.class_vectors
+    training = quick_pass(toy, "conse", set={"classifier.top": 2, "classifier.temperature": 1})
+    training.model.fit_classifier(training.data)
+    conse, row, vectors = (
+        training.model.final_classifier,
+        training.data.inputs[0],
+        training.data.class_vectors,
+    )
     chances = conse.seen(row).softmax(0)
     mixed = sum(chances[each] * vectors[each] for each in chances.argsort()[-2:])
     torch.testing.assert_close(
@@ -114,8 +121,8 @@ def test_ranking_losses_worked_on_paper():
     ("method", "expected"), [("devise", 8), ("sje", 1), ("ale", sum(1 / r for r in range(1, 9)))]
 )
 def test_each_hinge_at_a_map_of_zeros(toy, method, expected):
-    runner = quick_runner(toy, method, set={"hinge.margin": 1})  # all 8 wrong classes violate by 1
-    assert runner.model.parts["hinge"](batch_of(runner)).item() == pytest.approx(expected)
+    training = quick_pass(toy, method, set={"hinge.margin": 1})  # all 8 wrong classes violate by 1
+    assert training.model.parts["hinge"](batch_of(training)).item() == pytest.approx(expected)
 
 
 def test_class_norm_divides_by_the_variance_and_keeps_running_values():
@@ -140,8 +147,8 @@ def test_vae_terms_worked_on_paper():
 
 
 def test_cada_errors_match_their_formulas(toy, monkeypatch):
-    runner = quick_runner(toy, "cadavae")
-    parts, batch = runner.model.parts, batch_of(runner)
+    training = quick_pass(toy, "cadavae")
+    parts, batch = training.model.parts, batch_of(training)
     coders, x, a = parts["coders"], batch.rows.inputs, batch.class_vectors[batch.labels]
     monkeypatch.setattr(coders, "sample", lambda code: code.mean)
     zx, za = parts.embedder(x)["embedding"], coders.encode_class(a).chunk(2, 1)[0]
@@ -153,31 +160,31 @@ def test_cada_errors_match_their_formulas(toy, monkeypatch):
 
 
 def test_vaegan_and_teacher_terms_match_their_formulas(toy):
-    runner = quick_runner(toy, "fvaegan", preset="paper:CUB")
-    parts, batch = runner.model.parts, batch_of(runner)
+    training = quick_pass(toy, "fvaegan", preset="paper:CUB")
+    parts, batch = training.model.parts, batch_of(training)
     made, x = batch.features("synthetic"), batch.rows.inputs
     torch.testing.assert_close(
         parts["reconstruction"](batch), -(x * made.log() + (1 - x) * (1 - made).log()).sum(1).mean()
     )
-    runner = quick_runner(toy, "fclswgan")
-    parts, batch = runner.model.parts, batch_of(runner)
+    training = quick_pass(toy, "fclswgan")
+    parts, batch = training.model.parts, batch_of(training)
     chances = parts["teacher"](batch.features("synthetic")).softmax(1)[range(72), batch.labels]
     torch.testing.assert_close(parts["teacher_synthetic"](batch), -chances.log().mean())
 
 
 def test_feedback_acts_and_learns_in_every_second_epoch(toy):
-    runner = quick_runner(toy, "tfvaegan")
-    parts = runner.model.parts
+    training = quick_pass(toy, "tfvaegan")
+    parts = training.model.parts
     for epoch, learns in ((0, False), (1, True)):
-        parts["reconstruction"](batch_of(runner, epoch)).backward()
+        parts["reconstruction"](batch_of(training, epoch)).backward()
         assert (parts["feedback"].layers[0].weight.grad is not None) == learns
     assert parts.embedder.hidden[0].weight.grad is None
 
 
 @pytest.mark.parametrize(("penalty", "factor"), [(1.2, 1.1), (1.02, 1), (0.5, 1 / 1.1)])
 def test_the_penaltys_weight_adapts_after_five_updates(toy, penalty, factor):
-    runner = quick_runner(toy, "tfvaegan", preset="paper:CUB")
-    loss, batch, factors = runner.model.parts["gradient_penalty"], batch_of(runner), []
+    training = quick_pass(toy, "tfvaegan", preset="paper:CUB")
+    loss, batch, factors = training.model.parts["gradient_penalty"], batch_of(training), []
     batch.shared(("critic", "wgan"), lambda: (None, torch.tensor(penalty)))
     for _ in range(5):
         loss.after_update(batch)
@@ -202,9 +209,9 @@ def test_zla_fits_any_generator(toy, method):
 
 def test_blend_predicts_means_by_kernel_ridge_regression(toy):
     settings = {"shrinkage": 2, "width": 3, "ridge": 0.3, "smoothing": 0, "doubt": 0}
-    runner = quick_runner(toy, "blend", set={f"classifier.{key}": value for key, value in settings.items()})
-    runner.model.fit_classifier(runner.data)
-    (x, y, _), blend = matrices(runner), runner.model.final_classifier
+    training = quick_pass(toy, "blend", set={f"classifier.{key}": value for key, value in settings.items()})
+    training.model.fit_classifier(training.data)
+    (x, y, _), blend = matrices(training), training.model.final_classifier
 
     def unit(rows):
         return rows / np.linalg.norm(rows, axis=1, keepdims=True)
@@ -214,12 +221,12 @@ def test_blend_predicts_means_by_kernel_ridge_regression(toy):
     white = unit(
         x @ scipy.linalg.fractional_matrix_power(within + 2 * within.diagonal().mean() * np.eye(16), -0.5)
     )
-    means, a = np.linalg.pinv(y) @ white, unit(runner.data.class_vectors.double().numpy())
+    means, a = np.linalg.pinv(y) @ white, unit(training.data.class_vectors.double().numpy())
     spread = a[:9].std(0, ddof=1)
     a = unit((a - a[:9].mean(0)) / np.sqrt(spread + 0.3 * spread.mean()))
     kernel = np.exp(-np.square(a[:, None] - a[:9]).sum(2) / (2 * 3))
     predicted = kernel[9:] @ np.linalg.solve(kernel[:9] + 0.1 * np.eye(9), means)
-    scores = blend({"embedding": runner.data.inputs}, blend.class_side(runner.data.class_vectors))
+    scores = blend({"embedding": training.data.inputs}, blend.class_side(training.data.class_vectors))
     np.testing.assert_allclose(scores, white @ unit(np.vstack([means, predicted])).T, atol=1e-4)
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from helpers import DEVICES, assert_same_gradients, quick_runner
+from helpers import DEVICES, assert_same_gradients, quick_pass
 from zoo_baselines.critic import MLPCritic
 from zoo_cegzsl.basic import ranking_loss
 from zoo_cegzsl.instance import all_positives_loss, one_positive_loss
@@ -110,12 +110,14 @@ def test_any_critics_autograd_terms_match_the_closed_form(device):
     assert_same_gradients(fast, plain, list(critic.parameters()), atol=1e-4, rtol=1e-4)
 
 
-def step_gradient(runner, loss, autocast):
+def step_gradient(training, loss, autocast):
     torch.manual_seed(1)
-    batch = Batch(Rows(runner.data.inputs, runner.data.labels), runner.data.class_vectors, runner.model.parts)
+    batch = Batch(
+        Rows(training.data.inputs, training.data.labels), training.data.class_vectors, training.model.parts
+    )
     with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
-        value = runner.model.parts[loss](batch)
-    weights = [weight for weight in runner.model.parameters() if weight.requires_grad]
+        value = training.model.parts[loss](batch)
+    weights = [weight for weight in training.model.parameters() if weight.requires_grad]
     return value, torch.cat(
         [each.flatten() for each in torch.autograd.grad(value, weights, materialize_grads=True)]
     )
@@ -123,15 +125,15 @@ def step_gradient(runner, loss, autocast):
 
 @pytest.mark.parametrize("loss", ["wasserstein", "gradient_penalty", "instance_synthetic", "class_synthetic"])
 def test_bfloat16_gradients_point_the_way_of_float32s(toy, loss):
-    runner = quick_runner(toy)
-    (low, rough), (high, exact) = (step_gradient(runner, loss, autocast) for autocast in (True, False))
+    training = quick_pass(toy)
+    (low, rough), (high, exact) = (step_gradient(training, loss, autocast) for autocast in (True, False))
     assert low.item() == pytest.approx(high.item(), rel=0.03, abs=1e-3)
     assert F.cosine_similarity(rough, exact, 0) > 0.97
 
 
 def test_class_loss_is_cross_entropy_over_every_concatenated_pair(toy):
-    runner = quick_runner(toy, set={"class_real.temperature": 0.1})
-    parts, data = runner.model.parts, runner.data
+    training = quick_pass(toy, set={"class_real.temperature": 0.1})
+    parts, data = training.model.parts, training.data
     judge, rows = parts.comparator, Rows(data.inputs[:5], data.labels[:5])
     first = torch.cat([judge.from_embedding.weight, judge.from_class.weight], 1)
     terms = []
@@ -147,11 +149,11 @@ def test_class_loss_is_cross_entropy_over_every_concatenated_pair(toy):
 
 @pytest.mark.parametrize("rows", [3, 40])
 def test_generator_is_an_mlp_on_noise_and_class_vector(toy, rows):
-    runner = quick_runner(toy, preset="paper:SUN")
+    training = quick_pass(toy, preset="paper:SUN")
     generator, vectors, labels = (
-        runner.model.parts.generator,
-        runner.data.class_vectors,
-        runner.data.labels[:rows],
+        training.model.parts.generator,
+        training.data.class_vectors,
+        training.data.labels[:rows],
     )
     net = generator.network
     torch.manual_seed(3)

@@ -34,7 +34,7 @@ def zoo_parts():
 """
 CLUSTER = """
 import sys
-from zoo_core.experiments.cluster import private_ray
+from zoo_core.studies.cluster import private_ray
 node = dict(num_cpus=1, node_ip_address="127.0.0.1", object_store_memory=100 << 20)
 with private_ray():
     from ray.cluster_utils import Cluster
@@ -126,7 +126,7 @@ def test_nothing_else_needs_ray(toy):
 
 def test_local_ray_keeps_to_loopback_and_starts_no_dashboard():
     code = """
-from zoo_core.experiments.cluster import connected
+from zoo_core.studies.cluster import connected
 with connected("local", num_cpus=1) as ray:
     assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
     assert "dashboard" not in ray._private.worker._global_node.all_processes

@@ -75,7 +75,7 @@ def test_a_model_from_a_gpu_predicts_alike_on_a_cpu(toy, monkeypatch, method, fa
 
 
 def test_the_gpu_benchmark_runs_with_tiny_models_on_a_cpu(toy):
-    command = [sys.executable, ROOT / "benchmarks" / "gpu.py", "absent.py", toy, "--tiny", "--device", "cpu"]
+    command = [sys.executable, ROOT / "benchmarks" / "gpu.py", toy, "--tiny", "--device", "cpu"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert sum("target" in json.loads(line) for line in done.stdout.splitlines()) == 7

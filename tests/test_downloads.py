@@ -14,9 +14,9 @@ import pytest
 
 import zoo_core
 from helpers import quick_run, refused, toy_arrays, write_xlsa, zoo
-from zoo_core.data import download
-from zoo_core.interfaces.files import sha256
+from zoo_core.data.catalogue import download
 from zoo_core.registry.catalogue import DataFile, catalogue
+from zoo_core.system.files import sha256
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from safetensors.numpy import save_file
 import zoo_core
 from helpers import quick_run, refused, same, toy_arrays, write_photos, write_xlsa, zoo
 from zoo_core import ZooError
-from zoo_core.data import extraction
 from zoo_core.data.load import load_dataset
+from zoo_core.data.photos import extraction
 from zoo_core.interfaces.backbones import make_backbone, pixels
 
 CLEAN = "class,role,wings,size\nBécasse,seen,1,0.25\ncat,seen,0,1.5\ndog,seen,0,12.125\neel,seen,0,-2\nowl,unseen,1,3\n"

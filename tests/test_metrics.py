@@ -4,13 +4,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zoo_core.evaluation.metrics import Marking, Verdicts
+from zoo_core.evaluation.metrics import Evaluation, Predictions
 
 
-def marking(scores, labels, seen):
+def evaluation(scores, labels, seen):
     scores = torch.tensor(scores, dtype=torch.float32)
     chunks = [(chunk, chunk[:, seen:]) for chunk in scores.split(7)]
-    return Marking(Verdicts.of(chunks, seen), np.array(labels), seen)
+    return Evaluation(Predictions.of(chunks, seen), np.array(labels), seen)
 
 
 def naive(scores, labels, seen, calibration):
@@ -21,7 +21,7 @@ def naive(scores, labels, seen, calibration):
 
 def test_accuracy_is_averaged_over_classes_and_not_rows():
     scores = [[1, 0, 0], [1, 0, 0], [1, 0, 0], [1, 0, 0], [0, 0, 1]]
-    found = marking(scores, [0, 0, 0, 1, 2], seen=2).metrics(0)
+    found = evaluation(scores, [0, 0, 0, 1, 2], seen=2).metrics(0)
     assert (found.seen, found.unseen, found.zsl) == pytest.approx((50, 100, 100))
     assert found.harmonic == pytest.approx(200 / 3)
 
@@ -32,20 +32,20 @@ def test_metrics_agree_with_trying_every_calibration(seed):
     labels = np.append(rng.integers(0, 7, 40), [0, 6])
     scores = rng.integers(0, 5, (42, 7)) + 2.0 * np.eye(7)[labels]  # whole numbers, so that gaps tie
     points = np.array([naive(scores, labels, 4, calibration) for calibration in np.arange(-8.5, 9)])
-    marked = marking(scores, labels, 4)
-    found = marked.metrics(marked.best_calibration())
+    found_all = evaluation(scores, labels, 4)
+    found = found_all.metrics(found_all.best_calibration())
     assert found.harmonic == pytest.approx((2 * points.prod(1) / points.sum(1)).max())
-    assert [found.unseen, found.seen] == pytest.approx(naive(scores, labels, 4, marked.best_calibration()))
+    assert [found.unseen, found.seen] == pytest.approx(naive(scores, labels, 4, found_all.best_calibration()))
     assert [found.uncalibrated.unseen, found.uncalibrated.seen] == pytest.approx(naive(scores, labels, 4, 0))
     assert found.ausuc == pytest.approx(np.trapezoid(points[:, 1], points[:, 0]) / 100)
     assert found.zsl == pytest.approx(points[-1, 0])
 
 
 def test_all_wrong_is_zero_and_left_uncalibrated():
-    marked = marking([[0, 1, 0, 0], [1, 0, 0, 1]], [0, 2], seen=2)
-    assert (marked.best_calibration(), marked.metrics(0).harmonic) == (0, 0)
+    found_all = evaluation([[0, 1, 0, 0], [1, 0, 0, 1]], [0, 2], seen=2)
+    assert (found_all.best_calibration(), found_all.metrics(0).harmonic) == (0, 0)
 
 
 def test_what_no_row_measures_is_none():
-    found = marking([[1, 0, 0]], [0], seen=2).metrics(0)
+    found = evaluation([[1, 0, 0]], [0], seen=2).metrics(0)
     assert (found.seen, found.unseen, found.harmonic, found.zsl, found.ausuc) == (100, None, None, None, None)

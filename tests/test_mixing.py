@@ -1,5 +1,6 @@
 """Parts swap freely or are refused by name, and `--features` neither leaks nor goes stale."""
 
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +23,14 @@ from zoo_core.data.load import load_dataset
 from zoo_core.data.splits import validation_split
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.progress import Progress
-from zoo_core.recipes.resolve import Request, resolve
+from zoo_core.model.fitted import FittedModel
+from zoo_core.recipes.config import RecipeConfig
+from zoo_core.recipes.resolve import resolve
 from zoo_core.testing import check_part
-from zoo_core.testing.host import shrunk, tiny_task
-from zoo_core.training.runner import Runner, Workshop
+from zoo_core.testing.host import shrunk, tiny_evidence
+from zoo_core.training.trainer import Trainer
 
+MUST_TRAIN = tomllib.loads(Path(__file__).with_name("swaps.toml").read_text())
 PARTS = [(role, name) for role, entries in REGISTRY.parts.items() for name in entries]
 
 
@@ -39,27 +43,28 @@ def test_every_bundled_part_keeps_its_contract(role, name, shared_cache):
     ("method", "input"), [*((method, "features") for method in REGISTRY.recipes), ("tik", "images")]
 )
 def test_every_part_in_every_slot_of_its_role_trains_or_is_refused_by_name(method, input, shared_cache):
-    recipe, task = resolve(Request(method, input=input), None, REGISTRY).recipe, tiny_task(input)
+    recipe, evidence = resolve(RecipeConfig(method, input=input), None, REGISTRY).recipe, tiny_evidence(input)
     slots = [(slot, role) for slot, role, _ in recipe.slots()] + [("batches", "batches")] * bool(
         recipe.stages
     )
-    shop, trained = Workshop(REGISTRY, Hardware.choose("cpu", "float32"), 0, Progress()), 0
+    trainer, trained = Trainer(REGISTRY, Hardware.choose("cpu", "float32")), {slot: [] for slot, _ in slots}
     for slot, role in slots:
         for name in REGISTRY.parts[role]:
             try:
-                runner = Runner(
-                    shrunk(Request(method, use={slot: name}, input=input), REGISTRY, 1), task, shop, "final"
+                model = trainer.build(
+                    shrunk(RecipeConfig(method, use={slot: name}, input=input), REGISTRY, 1), evidence
                 )
             except ZooError as error:
                 assert "cannot run" in str(error), (slot, name)
                 assert f"'{name}'" in str(error) or "no loss trains" in str(error), (slot, name)
                 continue
-            list(runner.train())
+            data = trainer.fit(model, evidence).data
             if role != "loss":
-                runner.model.fit_classifier(runner.data)
-                assert next(runner.model.scores(task.train.inputs[:2], Progress()))[0].shape == (2, 48)
-            trained += 1
-    assert trained >= len(slots)
+                model.fit_classifier(data)
+                assert next(FittedModel.of(model).scores(evidence.inputs[:2], Progress())).shape == (2, 48)
+            trained[slot].append(name)
+    found = {slot: " ".join(sorted(names)) for slot, names in trained.items()}
+    assert found == MUST_TRAIN[f"{method} on {input}"]
 
 
 @pytest.mark.parametrize(
@@ -145,7 +150,7 @@ def test_a_change_of_seed_recipe_data_or_split_misses_the_cache(toy):
 
 def test_validation_features_are_not_trained_on_what_it_holds_out(toy):
     arrays = toy_arrays()
-    arrays["features"][:, validation_split(load_dataset(toy), 0).held_out] = np.pi
+    arrays["features"][:, validation_split(load_dataset(toy), 0).held_out] += np.pi
     quick_run(toy, "eszsl", features="tik")
     assert cached(quick_run(write_xlsa("other", arrays), "eszsl", features="tik")) == [
         "validation, tik features"
@@ -161,7 +166,9 @@ def test_info_prints_a_recipe_that_runs(toy):
 
 
 def test_a_swapped_generator_keeps_the_end_that_suits_the_features():
-    recipe = resolve(Request("tfvaegan", use={"generator": "vae", "feedback": "none"}), None, REGISTRY).recipe
+    recipe = resolve(
+        RecipeConfig("tfvaegan", use={"generator": "vae", "feedback": "none"}), None, REGISTRY
+    ).recipe
     assert recipe.parts["generator"]["end"] == "linear"
 
 

@@ -16,8 +16,8 @@ from safetensors.torch import save_file
 import zoo_core
 from helpers import CASES, refused
 from zoo_core import ZooError
-from zoo_core.data.extraction import Extractor
 from zoo_core.data.load import load_dataset
+from zoo_core.data.photos.extraction import Extractor
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.photos import Photos, centre_view, open_photo
 from zoo_core.interfaces.progress import Progress

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import zoo_core
-from helpers import ROOT, flags, log_of, quick_run, refused, shrunk, zoo
+from helpers import ROOT, flags, log_of, quick_run, refused, same_weights, shrunk, weights_of, zoo
 from zoo_core import ZooError
 from zoo_core.testing import check_part
 
@@ -99,7 +99,9 @@ def test_the_one_file_plugin_in_the_docs_works_and_editing_it_misses_the_cache(p
         return "cached" in log_of(result)[0]
 
     assert (hit(), hit()) == (False, True)
-    Path(file).write_text(DOCS[0] + "# edited\n")
+    Path(file).write_text(DOCS[0] + "# a remark\n")
+    assert hit()
+    Path(file).write_text(DOCS[0].replace(".mean()", ".sum()"))
     assert not hit()
 
 
@@ -107,7 +109,9 @@ def test_a_resume_never_stores_old_upstream_weights_under_an_edited_plugins_key(
     file = plug(DOCS[0], head="")
     first = quick_run(toy, "sje", features="cegzsl", use={"features.small": "sparse"}, select="last")
     Path(file).write_text(DOCS[0].replace(".mean()", ".sum()"))
-    resumed = json.loads(outside(ZOO, "resume", first.run, "--epochs", 3, "--json", "--device", "cpu"))
+    resumed = json.loads(
+        outside(ZOO, "resume", first.run, "--epochs", 3, "--json", "--device", "cpu", "--plugin", file)
+    )
     assert len(list(Path("cache/features").glob("*.safetensors"))) == 1
     assert "changed before this run was resumed" in resumed["notes"][-1]
 
@@ -135,7 +139,7 @@ def zoo_datasets(): return [DataEntry("Letters", __name__ + ":make", "Six letter
 
 
 def test_a_strangers_critic_gets_its_penalty_through_autograd(plug):
-    plug(
+    file = plug(
         """
 class It(Critic):
     def __init__(self, options, parts):
@@ -146,7 +150,7 @@ class It(Critic):
 """,
         "critic",
     )
-    assert "ok" in zoo("plugin", "check", Path(os.environ["ZOO_PLUGINS"]))
+    assert "ok" in zoo("plugin", "check", file)
 
 
 @pytest.mark.parametrize(
@@ -261,3 +265,113 @@ class It(Loss):
 def test_the_capturable_loss_in_the_docs_keeps_its_promise(plug):
     plug(DOCS[2].replace("Alternating", "It"), "loss")
     check_part("loss", "it")
+
+
+@pytest.mark.parametrize(
+    ("role", "source"),
+    [
+        (
+            "comparator",
+            "def forward(self, rows, vectors): return rows.sum(1, keepdim=True) * vectors.mul_(2).sum(1)",
+        ),
+        (
+            "loss",
+            "def forward(self, batch): return batch.class_vectors.mul_(2).sum() * batch.embedded('real')['embedding'].sum()",
+        ),
+        ("classifier", "def fit(self, data): data.inputs.add_(1)"),
+        ("classifier", "def class_side(self, vectors): return vectors.neg_()"),
+        (
+            "classifier",
+            "def forward(self, embedded, vectors): return embedded['embedding'].mul_(2)[:, :1] * vectors[:, 0]",
+        ),
+    ],
+)
+def test_a_part_that_edits_its_inputs_stops_the_run_and_is_named(plug, toy, role, source):
+    plug(f"class It({'FinalClassifier' if role == 'classifier' else role.title()}):\n    {source}", role)
+    with pytest.raises(ZooError, match=f"The {role} 'it' .* changes a tensor that it was given"):
+        quick_run(toy, use={role: "it"})
+
+
+def test_a_stage_with_its_own_optimiser_and_scheduler_resumes(plug):
+    plug(
+        """
+class It(Stage):
+    @classmethod
+    def needs(cls, options): return ["comparator", "embedder"]
+    def iterations(self, session): return 3
+    @contextmanager
+    def running(self, session):
+        self.optimisers = {"mine": torch.optim.RMSprop(self.parts.comparator.parameters(), momentum=0.5)}
+        self.schedule = torch.optim.lr_scheduler.MultiStepLR(self.optimisers["mine"], [2, 5])
+        yield
+    def iterate(self, session):
+        data = session.data
+        loss = F.cross_entropy(self.parts.comparator(data.inputs, data.class_vectors[: data.seen]), data.labels)
+        self.optimisers["mine"].zero_grad()
+        loss.backward()
+        self.optimisers["mine"].step()
+        self.schedule.step()
+        return [Term("fit", "entropy", loss.detach(), 1.0)]
+""",
+        "stage",
+    )
+    arguments = {"use": {"main": "it", "hinge": "none"}, "select": "last", "device": "cpu"}
+    short, long = (zoo_core.run("devise", "shapes", epochs=epochs, **arguments) for epochs in (1, 3))
+    assert same_weights(weights_of(zoo_core.resume(short.run, epochs=3, device="cpu")), weights_of(long))
+
+
+def test_a_comparator_can_read_any_output_and_take_on_pretrained_weights(plug, toy):
+    plug(
+        """
+class It(Comparator):
+    def __init__(self, options, parts):
+        super().__init__(options, parts)
+        self.map = nn.Linear(parts.sizes.attributes, parts.embedder.widths["projection"]).requires_grad_(False)
+    @classmethod
+    def needs(cls, options): return ["embedder.projection"]
+    def load_pretrained(self): self.map.bias.fill_(7)
+    def compare(self, embedded, vectors): return self(embedded["projection"], vectors)
+    def forward(self, projections, vectors): return projections @ self.map(vectors).T
+""",
+        "comparator",
+    )
+    result = quick_run(toy, use={"comparator": "it", "classifier": "nearest"}, set={"embedder.projection": 5})
+    assert weights_of(result)["owned.comparator.map.bias"].tolist() == [7] * 5
+
+
+def test_ctrl_c_in_a_plugins_import_names_it(monkeypatch):
+    Path("hangs.py").write_text("raise KeyboardInterrupt")
+    monkeypatch.setenv("ZOO_PLUGINS", "hangs.py")
+    assert "while importing the plugin 'hangs.py'" in refused("list")
+
+
+def test_only_code_that_a_run_uses_restarts_a_sweep_or_ends_a_search(plug, toy):
+    source = (
+        DOCS[0]
+        .replace("= 1.0", '= Field(1.0, description="old help")')
+        .replace("# my_loss.py", "from pydantic import Field")
+    )
+    file = plug(source, head="")
+    asked = ["--dataset", toy, "--plugin", file, "--use", "small=sparse", *flags(shrunk())]
+
+    def sweep():
+        done = subprocess.run(
+            list(map(str, [ZOO, "sweep", "--method", "cegzsl", *asked, "--out", "s"])),
+            capture_output=True,
+            text=True,
+        )
+        return done.stderr + done.stdout
+
+    sweep()
+    zoo("tune", "cegzsl", *asked, "--trials", 1, "--out", "t")
+    Path(file).write_text(
+        source.replace("old help", "new help").replace("(Loss):", '(Loss):\n    """Said anew."""')
+    )
+    assert "1 have finished already" in sweep()
+    Path(file).write_text(source.replace(".mean()", ".sum()"))
+    shown = sweep()
+    assert f"The code ({Path(file).stem}) changed, so 1 of the runs start anew" in shown
+    assert [row["method"].endswith("(current)") for row in json.loads(zoo("report", "s", "--json"))].count(
+        True
+    ) == 1
+    assert "another code" in refused("tune", "cegzsl", *asked, "--trials", 2, "--out", "t")

@@ -27,7 +27,7 @@ def test_a_copied_run_predicts_what_it_scored_and_takes_new_classes(method, fron
     assert model.predict(rows) == [model.classes[each] for each in scored["prediction"]]
     wider = model.with_classes({"newcomer": data.class_vectors[0][::-1]})
     assert (wider.classes[-1], wider.scores(rows).shape) == ("newcomer", (len(rows), 13))
-    if not model.model.final_classifier.refits:
+    if not model.model.model.final_classifier.refits:
         np.testing.assert_allclose(wider.scores(rows)[:, :12], model.scores(rows), atol=1e-4)
 
 

@@ -110,7 +110,9 @@ def test_validation_split_partitions_the_training_rows(toy):
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=80))
 def test_a_drawn_share_leaves_every_class_a_row(labels):
     labels = np.array(labels)
-    drawn = draw_share(np.arange(len(labels)), labels, 0.2, np.random.default_rng(0), np.arange(len(labels)), labels[:0])
+    drawn = draw_share(
+        np.arange(len(labels)), labels, 0.2, np.random.default_rng(0), np.arange(len(labels)), labels[:0]
+    )
     for each, count in zip(*np.unique(labels, return_counts=True), strict=True):
         assert (labels[drawn] == each).sum() == min(max(round(count / 5), 1), count - 1)
 

@@ -10,9 +10,9 @@ from scipy.io import loadmat, savemat
 
 import zoo_core
 from helpers import refused, toy_arrays, write_xlsa, zoo
+from zoo_core.data.catalogue.shapes import make_shapes
 from zoo_core.data.dataset import finite_rows
 from zoo_core.data.load import load_dataset
-from zoo_core.data.shapes import make_shapes
 from zoo_core.data.splits import validation_split
 from zoo_core.registry.catalogue import catalogue
 

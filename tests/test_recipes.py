@@ -5,7 +5,8 @@ import pytest
 
 import zoo_core
 from helpers import REGISTRY, quick_run, refused, same_weights, weights_of, zoo
-from zoo_core.recipes.resolve import Request, resolve
+from zoo_core.recipes.config import RecipeConfig
+from zoo_core.recipes.resolve import resolve
 from zoo_core.recipes.values import parse_value
 from zoo_core.registry.plugins import Registry
 
@@ -16,9 +17,9 @@ def test_every_preset_resolves_and_its_toml_resolves_to_itself(method):
     assert "fast" in presets
     for preset, datasets in presets.items():
         for dataset in datasets or [None]:
-            recipe = resolve(Request(method, preset), dataset, REGISTRY).recipe
+            recipe = resolve(RecipeConfig(method, preset), dataset, REGISTRY).recipe
             Path("copy.toml").write_text(recipe.to_toml())
-            assert resolve(Request("copy.toml"), None, REGISTRY).recipe == recipe
+            assert resolve(RecipeConfig("copy.toml"), None, REGISTRY).recipe == recipe
 
 
 def test_a_runs_recipe_file_repeats_the_run(toy, finished):
@@ -119,4 +120,6 @@ def test_a_generator_in_an_empty_slot_can_make_signed_features():
         "fool": "adversarial",
         "judge": "wasserstein",
     }
-    assert resolve(Request("ale", use=use), None, Registry()).recipe.parts["generator"]["end"] == "linear"
+    assert (
+        resolve(RecipeConfig("ale", use=use), None, Registry()).recipe.parts["generator"]["end"] == "linear"
+    )

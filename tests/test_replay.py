@@ -5,15 +5,16 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from helpers import REGISTRY, quick_runner, same_weights
+from helpers import REGISTRY, quick_pass, same_weights
 from zoo_cegzsl.comparator import Relation
 from zoo_core.interfaces.batch import Rows
 from zoo_core.interfaces.hardware import fast_cuda
-from zoo_core.recipes.resolve import Request, resolve
+from zoo_core.recipes.config import RecipeConfig
+from zoo_core.recipes.resolve import resolve
 from zoo_core.testing.tape import Tape
 from zoo_core.training.replay import CudaGraphs
 
-STEPPED = [name for name in REGISTRY.recipes if resolve(Request(name), None, REGISTRY).recipe.stages]
+STEPPED = [name for name in REGISTRY.recipes if resolve(RecipeConfig(name), None, REGISTRY).recipe.stages]
 CASES = [
     *((name, {}) for name in STEPPED),
     *((name, {"preset": "paper:SUN"}) for name in ("cegzsl", "tfvaegan", "cadavae", "ale")),
@@ -25,13 +26,13 @@ each_case = pytest.mark.parametrize(("method", "changes"), CASES, ids=str)
 @pytest.fixture
 def trained(toy, photo_set, shared_cache):
     def train(method, changes, **arguments):
-        stages = resolve(Request(method, **changes), None, REGISTRY).recipe.stages
+        stages = resolve(RecipeConfig(method, **changes), None, REGISTRY).recipe.stages
         settings = {f"{stage}.batches.per_epoch": 4 for stage in stages} | arguments.pop("set", {})
-        runner = quick_runner(
+        training = quick_pass(
             photo_set if "input" in changes else toy, method, settings, **changes, **arguments
         )
-        list(runner.train(4))
-        return runner.model.state_dict(), [line["losses"] for line in runner.place.log]
+        list(training.train(4))
+        return training.model.state_dict(), [line["losses"] for line in training.position.log]
 
     return train
 
@@ -48,7 +49,7 @@ def test_a_taped_run_is_a_plain_one(trained, method, changes):
 @pytest.mark.parametrize(
     ("arguments", "plays"),
     [
-        ({}, 14),  # of 16 iterations, one is rehearsed and one recorded
+        ({}, 14),  # of 16 iterations, one is warmed up and one recorded
         ({"precision": "bfloat16"}, 14),
         ({"set": {"joint.decay": 0.5, "joint.decay_every": 2}}, 12),
         ({"set": {"class_real.ramp": [0, 2]}}, 10),
@@ -78,15 +79,15 @@ def test_a_step_keeps_to_its_device_and_reads_no_value(
     toy, photo_set, shared_cache, monkeypatch, method, changes
 ):
     """The meta device has shapes and no values, and refuses to mix with the CPU's tensors."""
-    runner = quick_runner(photo_set if "input" in changes else toy, method, **changes)
+    training = quick_pass(photo_set if "input" in changes else toy, method, **changes)
     drawn = {
         slot: next(session.batches.stream(session.data, session.rng))
-        for slot, (_, session) in runner.stages.items()
+        for slot, (_, session) in training.stages.items()
     }
-    runner.model.to("meta")
+    training.model.to("meta")
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # which knows no meta device
     monkeypatch.setattr(torch, "is_autocast_enabled", lambda *_: False)
-    for slot, (stage, session) in runner.stages.items():
+    for slot, (stage, session) in training.stages.items():
         rows = Rows(*(each if each is None else each.to("meta") for each in vars(drawn[slot]).values()))
         with stage.running(session):
             stage._class_vectors = stage._class_vectors.to("meta")

@@ -28,8 +28,8 @@ from helpers import (
     zoo,
 )
 from zoo_core import ZooError
-from zoo_core.experiments.folder import RunFolder
 from zoo_core.interfaces.errors import Stopped
+from zoo_core.runs.folder import RunFolder
 from zoo_core.training import checkpoints
 
 

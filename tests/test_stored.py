@@ -11,7 +11,7 @@ import torch
 import zoo_core
 from helpers import weights_of
 from zoo_core.data import imported
-from zoo_core.experiments import result
+from zoo_core.runs import result
 from zoo_core.training import checkpoints
 
 STORED = Path(__file__).parent / "stored"

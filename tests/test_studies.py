@@ -5,8 +5,10 @@ import json
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from html import escape
 from pathlib import Path
 
@@ -16,11 +18,25 @@ import scipy.stats
 from click.testing import CliRunner
 
 import zoo_core
-from helpers import flags, quick_run, refused, same_weights, shrunk, toy_arrays, weights_of, write_xlsa, zoo
+from helpers import (
+    REGISTRY,
+    flags,
+    quick_run,
+    refused,
+    same_weights,
+    shrunk,
+    toy_arrays,
+    weights_of,
+    write_xlsa,
+    zoo,
+)
 from zoo_core.cli import main
-from zoo_core.experiments import batch
-from zoo_core.interfaces.files import sha256
+from zoo_core.recipes.config import RecipeConfig
+from zoo_core.recipes.identity import Identities
+from zoo_core.recipes.resolve import resolve
 from zoo_core.registry.catalogue import DataFile, catalogue
+from zoo_core.studies import attempt
+from zoo_core.system.files import sha256
 
 NASTY = "=1+1 <b>&_%$#{x}|\\ ~^[é]鳥"
 
@@ -75,7 +91,7 @@ def test_repeating_a_sweep_runs_only_what_is_new_or_changed():
 
 
 def test_a_failure_stops_nothing_else_and_shows_with_the_true_seed_count(toy, monkeypatch):
-    execute = batch.execute
+    execute = attempt.execute
 
     def flaky(job, *rest, **more):
         assert job.seed != 1, "bad luck"
@@ -95,7 +111,7 @@ def test_a_failure_stops_nothing_else_and_shows_with_the_true_seed_count(toy, mo
         "s",
     ]
     with monkeypatch.context() as patch:
-        patch.setattr(batch, "execute", flaky)
+        patch.setattr(attempt, "execute", flaky)
         outcome = CliRunner().invoke(main, command)
     assert outcome.exit_code == 1
     for words in ("2 of 3", "bad luck", "0 of 3", "No method is called 'absent'"):
@@ -234,3 +250,51 @@ def test_runs_of_another_precision_are_not_averaged_and_a_sweeps_run_is_not_exte
         (2, "float32]"),
     ]
     assert "part of a sweep" in refused("resume", Path("s", entry["run"]), "--epochs", 2)
+
+
+def test_a_runs_identity_leaves_out_what_cannot_change_its_numbers():
+    sources = Identities(REGISTRY).sources(resolve(RecipeConfig("eszsl"), None, REGISTRY).recipe)
+    assert {
+        "zoo_baselines.closed_form",
+        "zoo_core.interfaces.fitting",
+        "zoo_core.data.splits",
+        "zoo_core.training.passes",
+    } <= set(sources)
+    assert not [name for name in sources if re.search("cli|reporting|importer|studies|zla|zoo_tik", name)]
+    assert "zoo_cegzsl.kernels" in Identities(REGISTRY).sources(
+        resolve(RecipeConfig("cegzsl"), None, REGISTRY).recipe
+    )
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_link_that_points_elsewhere_starts_the_runs_anew(named):
+    for seed in (0, 1):
+        write_xlsa(f"version{seed}/APY", toy_arrays(classes=32, unseen=12, seed=seed))
+    runs = []
+    for seed in (0, 1):
+        Path("latest").unlink(missing_ok=True)
+        Path("latest").symlink_to(f"version{seed}")
+        runs += zoo_core.sweep("eszsl", "APY" if named else "latest/APY", "s", data_dir="latest")
+    assert len({each["run"] for each in runs}) == len(stamps("s")) == 2
+    (current,) = (row for row in rows_of("s") if "(current)" in row["method"])
+    assert current["harmonic"] == json.loads(Path("s", runs[1]["run"], "result.json").read_text())["harmonic"]
+
+
+def test_a_second_sweep_keeps_the_first_ones_failures_and_ablations(toy):
+    zoo_core.ablate("eszsl", toy, "s", swap={"class_scaler": "unit", "embedder": "absent"}, seeds=[0, 1])
+    before = rows_of("s")
+    assert (sum(row["failed"] for row in before), sum(row["difference"] is not None for row in before)) == (
+        2,
+        1,
+    )
+    zoo_core.ablate("sae", toy, "s", swap={"class_scaler": "unit"}, seeds=[0, 1])
+    assert [each["method"] for each in zoo_core.sweep("conse", toy, "s")] == ["conse"]
+    assert all(row in rows_of("s") for row in before)
+
+
+def test_a_search_stays_in_its_folder_and_its_first_trial_has_parameters(toy):
+    found = zoo_core.tune("sje", toy, "a?b#c%20", trials=2, epochs=1)
+    assert sorted(path.name for path in Path().iterdir()) == ["a?b#c%20"]
+    with closing(sqlite3.connect("a?b#c%20/study.db")) as study:
+        counts = study.execute("select count(*) from trial_params group by trial_id").fetchall()
+    assert counts == [(len(found["settings"]),)] * 2

@@ -11,22 +11,22 @@ from safetensors.torch import save_file
 from torch.nn import functional as F
 
 import zoo_core
-from helpers import assert_same_gradients, quick_run, quick_runner, refused, zoo
+from helpers import assert_same_gradients, quick_pass, quick_run, refused, zoo
 from zoo_core.interfaces.backbones import make_backbone, pixels
 from zoo_core.interfaces.batch import Batch, Rows
 from zoo_core.interfaces.part import Parts, Sizes
 from zoo_core.interfaces.photos import open_photo
 from zoo_core.interfaces.progress import Progress
-from zoo_core.testing.host import tiny_task
+from zoo_core.testing.host import tiny_evidence
 from zoo_tik.backbone import Backbone
 from zoo_tik.gate import SecondOrderGate, square_root
 from zoo_tik.moco import instance_loss
 from zoo_tik.semantic import masked, triplet_loss
 
 
-def whole_batch(runner):
-    data = runner.data
-    return Batch(Rows(data.inputs, data.labels, data.inputs), data.class_vectors, runner.model.parts)
+def whole_batch(training):
+    data = training.data
+    return Batch(Rows(data.inputs, data.labels, data.inputs), data.class_vectors, training.model.parts)
 
 
 def test_triplet_worked_on_paper():
@@ -49,8 +49,8 @@ def test_masking_zeroes_its_share_of_a_copy_and_at_least_one_entry(width):
 
 
 def test_the_losses_match_their_formulas_and_share_one_mask(toy):
-    runner = quick_runner(toy, "tik", set={"comparator.mask_chance": 1, "comparator.mask_share": 0.5})
-    parts, batch = runner.model.parts, whole_batch(runner)
+    training = quick_pass(toy, "tik", set={"comparator.mask_chance": 1, "comparator.mask_share": 0.5})
+    parts, batch = training.model.parts, whole_batch(training)
     v, g = parts.embedder(batch.rows.inputs)["embedding"], parts.comparator.encode_masked(batch)
     clean, loss = parts.comparator.encode(batch.class_vectors), parts["reconstruction"]
     triplets, pulls = [], []
@@ -68,16 +68,16 @@ def test_the_losses_match_their_formulas_and_share_one_mask(toy):
 
 
 def test_the_instance_loss_alone_moves_the_trunk(toy):
-    runner = quick_runner(toy, "tik")
-    runner.model.parts["instance"](whole_batch(runner)).backward()
-    assert runner.model.parts.embedder.trunk[2].weight.grad.abs().sum() > 0
+    training = quick_pass(toy, "tik")
+    training.model.parts["instance"](whole_batch(training)).backward()
+    assert training.model.parts.embedder.trunk[2].weight.grad.abs().sum() > 0
 
 
 @pytest.mark.parametrize("momentum", [0, 0.9])
 def test_key_encoder_and_queue_change_after_the_update(toy, momentum):
-    runner = quick_runner(toy, "tik", set={"instance.momentum": momentum, "instance.queue": 100})
-    moco, batch = runner.model.parts["instance"], whole_batch(runner)
-    key, query = (each.trunk[0].weight for each in (moco.key_encoder, runner.model.parts.embedder))
+    training = quick_pass(toy, "tik", set={"instance.momentum": momentum, "instance.queue": 100})
+    moco, batch = training.model.parts["instance"], whole_batch(training)
+    key, query = (each.trunk[0].weight for each in (moco.key_encoder, training.model.parts.embedder))
     queue, before = moco.queue.clone(), key.clone()
     moco(batch)
     assert torch.equal(queue, moco.queue)
@@ -122,9 +122,9 @@ def test_second_order_gate_matches_its_formula():
 
 
 def test_the_gated_rule_is_the_gate_when_sure_and_else_the_nearest_unseen_class(toy):
-    runner = quick_runner(toy, "tik", use={"classifier": "gated"}, set={"classifier.threshold": 0.6})
-    parts, vectors = runner.model.parts, runner.data.class_vectors
-    embedded = parts.embedder(runner.data.inputs)
+    training = quick_pass(toy, "tik", use={"classifier": "gated"}, set={"classifier.threshold": 0.6})
+    parts, vectors = training.model.parts, training.data.class_vectors
+    embedded = parts.embedder(training.data.inputs)
     sure, seen = parts["gate"](embedded).softmax(1).max(1)
     unseen = 9 + parts.comparator(embedded["embedding"], vectors[9:]).argmax(1)
     assert 0 < (sure >= 0.6).sum() < len(sure)
@@ -135,10 +135,10 @@ def test_the_gated_rule_is_the_gate_when_sure_and_else_the_nearest_unseen_class(
 
 def test_unseen_vectors_train_only_on_request_and_are_recorded(toy):
     def weights(negatives, factor):
-        runner = quick_runner(toy, "tik", set={"triplet.negatives": negatives})
-        runner.data.class_vectors[9:] *= factor
-        list(runner.train())
-        return runner.model.parts.comparator.encode[0][0].weight
+        training = quick_pass(toy, "tik", set={"triplet.negatives": negatives})
+        training.data.class_vectors[9:] *= factor
+        list(training.train())
+        return training.model.parts.comparator.encode[0][0].weight
 
     assert torch.equal(weights("seen", 1), weights("seen", -1))
     assert not torch.equal(weights("all", 1), weights("all", -1))
@@ -168,7 +168,7 @@ def test_the_paper_preset_is_resnet_101_with_a_28_by_28_map():
 
 @pytest.mark.parametrize("model", ["test_resnet", "test_vit", "test_convnext", "test_efficientnet"])
 def test_stored_maps_give_what_the_whole_backbone_gives(model):
-    photos = tiny_task("images").train.inputs[:3]
+    photos = tiny_evidence("images").inputs[:3]
     cut, whole = (backbone(model=model, size=64, trained=trained) for trained in ("last", "all"))
     whole.load_state_dict(cut.state_dict())
     with torch.no_grad():
@@ -193,12 +193,12 @@ def test_a_local_weights_file_is_used():
 
 
 def test_the_warm_up_leaves_the_backbone_and_the_decoder_alone(photo_set):
-    runner = quick_runner(photo_set, "tik", preset="paper", input="images")
-    del runner.stages["main"]
-    before = {key: value.clone() for key, value in runner.model.owned.state_dict().items()}
-    list(runner.train())
+    training = quick_pass(photo_set, "tik", preset="paper", input="images")
+    del training.stages["main"]
+    before = {key: value.clone() for key, value in training.model.owned.state_dict().items()}
+    list(training.train())
     moved = [
-        key for key, value in runner.model.owned.state_dict().items() if not torch.equal(value, before[key])
+        key for key, value in training.model.owned.state_dict().items() if not torch.equal(value, before[key])
     ]
     assert {key.split(".")[0] for key in moved} == {"embedder", "comparator", "gate", "auxiliary"}
     assert not [key for key in moved if "backbone" in key or "running" in key or "query" in key]

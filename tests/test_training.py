@@ -11,8 +11,8 @@ import zoo_core
 from helpers import (
     flags,
     log_of,
+    quick_pass,
     quick_run,
-    quick_runner,
     same_weights,
     shrunk,
     toy_arrays,
@@ -27,13 +27,13 @@ from zoo_core.interfaces.stage import Batches
 from zoo_core.training.draws import RandomDraws
 
 
-def moved(runner):
+def moved(training):
     """The slots whose weights training changes."""
-    before = deepcopy(runner.model.owned)
-    list(runner.train())
+    before = deepcopy(training.model.owned)
+    list(training.train())
     return {
         slot
-        for slot, part in runner.model.owned.items()
+        for slot, part in training.model.owned.items()
         if not same_weights(part.state_dict(), before[slot].state_dict())
     }
 
@@ -43,21 +43,21 @@ def without(*losses):
 
 
 def test_generator_step_leaves_embedder_unchanged(toy):
-    runner = quick_runner(toy)
-    del runner.stages["joint"][0].options.steps["critic"]
-    assert moved(runner) == {"generator"}
+    training = quick_pass(toy)
+    del training.stages["joint"][0].options.steps["critic"]
+    assert moved(training) == {"generator"}
 
 
 def test_critic_step_leaves_generator_unchanged(toy):
-    runner = quick_runner(toy)
-    del runner.stages["joint"][0].options.steps["generator"]
-    assert moved(runner) == {"critic", "embedder", "comparator"}
+    training = quick_pass(toy)
+    del training.stages["joint"][0].options.steps["generator"]
+    assert moved(training) == {"critic", "embedder", "comparator"}
 
 
 def test_embedder_can_learn_from_synthetic_rows(toy):
-    runner = quick_runner(toy, set={"joint.steps.generator.update": ["generator", "embedder"]})
-    del runner.stages["joint"][0].options.steps["critic"]
-    assert moved(runner) == {"generator", "embedder"}
+    training = quick_pass(toy, set={"joint.steps.generator.update": ["generator", "embedder"]})
+    del training.stages["joint"][0].options.steps["critic"]
+    assert moved(training) == {"generator", "embedder"}
 
 
 def test_a_part_that_is_read_and_never_trained_is_refused(toy):
@@ -123,11 +123,11 @@ def test_log_holds_each_raw_term_and_its_weight(finished):
 
 
 def test_rates_decay_on_schedule(toy):
-    runner = quick_runner(
+    training = quick_pass(
         toy, set={"joint.decay": 0.5, "joint.decay_every": 2, "joint.epochs": 5, "joint.optimiser.rate": 1e-3}
     )
-    stage = runner.stages["joint"][0]
-    rates = [stage.optimisers["generator"].rate for _ in runner.train()]
+    stage = training.stages["joint"][0]
+    rates = [stage.optimisers["generator"].rate for _ in training.train()]
     assert rates == pytest.approx([1e-3, 1e-3, 5e-4, 5e-4, 2.5e-4])
 
 

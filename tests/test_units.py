@@ -10,7 +10,7 @@ from scipy.io import loadmat
 import zoo_core
 from helpers import interrupt, quick_run, same_weights, toy_arrays, weights_of, write_xlsa
 from zoo_core.data.load import load_dataset
-from zoo_core.training.units import NOTE, in_mixed_units
+from zoo_core.model.units import NOTE, in_mixed_units
 
 ARRAYS = toy_arrays(classes=40, unseen=8, attributes=8)
 

@@ -13,6 +13,8 @@ from zoo_core.cli.plugin import plugin
 from zoo_core.cli.runs import eval_, predict, resume, run
 from zoo_core.cli.studies import ablate, report, sweep, tune
 from zoo_core.interfaces.errors import Stopped, ZooError
+from zoo_core.reporting.text import harmless
+from zoo_core.system.memory import is_out_of_memory, keep_freed_memory
 
 
 class Zoo(click.Group):
@@ -23,14 +25,20 @@ class Zoo(click.Group):
         try:
             return super().invoke(ctx)
         except Stopped as stop:
-            click.echo(stop.hint or "Stopped.", err=True)
+            click.echo(harmless(stop.hint) or "Stopped.", err=True)
             ctx.exit(128 + stop.signal)
         except ZooError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(harmless(str(error))) from error
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise click.ClickException(
+                "Out of memory. Give fewer inputs at a time, or use a device with more."
+            ) from error
         except OSError as error:
             if isinstance(error, BrokenPipeError) or not error.strerror:
                 raise
-            where = f"{error.filename}: " if error.filename else ""
+            where = f"{harmless(str(error.filename))}: " if error.filename else ""
             raise click.ClickException(
                 f"{where}{error.strerror}. Check the path, its rights and the free space."
             ) from error
@@ -48,9 +56,12 @@ def _stop(number: int, frame: object) -> None:
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="gzsl-zoo")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Generalised zero-shot learning: swappable parts, one fair protocol, one runner.
 
-    Start with: zoo run cegzsl --dataset shapes
+    Start with `zoo list`, then: zoo run METHOD --dataset shapes
     """
+    if ctx.invoked_subcommand not in ("list", "info", "data", "report"):
+        keep_freed_memory()
     atexit.register(gc.freeze)  # else Python spends half a second collecting torch's objects as it exits

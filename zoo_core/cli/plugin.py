@@ -10,9 +10,9 @@ import click
 import zoo_core
 from zoo_core.cli import shared
 from zoo_core.interfaces.errors import ZooError
-from zoo_core.interfaces.files import staged
 from zoo_core.registry.plugins import Registry
 from zoo_core.reporting.text import table
+from zoo_core.system.files import staged
 
 
 @click.group()
@@ -57,7 +57,7 @@ def new(name: str) -> None:
     steps = [
         f"pip install -e ./{name}",
         f"zoo run {name} --dataset shapes",
-        f"zoo run cegzsl --dataset shapes --use comparator={name}",
+        f"zoo run METHOD --dataset shapes --use comparator={name}    (any method that has a comparator)",
         f"zoo plugin check {name}",
     ]
     click.echo("\n  ".join([f"Wrote ./{name}. Its part is in {name}/{package}/parts.py. Next:", *steps]))

@@ -28,7 +28,7 @@ from zoo_core.reporting.predictions import FORMATS, write_predictions
 def run(as_json: bool, dry_run: bool, **arguments: Any) -> None:
     """Train METHOD (a name, or a RECIPE.toml) and score it."""
     if dry_run:
-        shared.report(lambda: _rehearse(**arguments), lambda plan: plan["recipe"].rstrip(), as_json)
+        shared.report(lambda: _dry_run(**arguments), lambda plan: plan["recipe"].rstrip(), as_json)
     else:
         shared.report(
             lambda: zoo_core.run(**arguments, progress=shared.terminal()).model_dump(),
@@ -37,10 +37,10 @@ def run(as_json: bool, dry_run: bool, **arguments: Any) -> None:
         )
 
 
-def _rehearse(**arguments: Any) -> dict[str, Any]:
-    from zoo_core.experiments.run import rehearse
+def _dry_run(**arguments: Any) -> dict[str, Any]:
+    from zoo_core.runs.run import dry_run
 
-    return rehearse(**arguments)
+    return dry_run(**arguments)
 
 
 @click.command("eval")

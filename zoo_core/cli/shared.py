@@ -13,6 +13,7 @@ import click
 import zoo_core
 from zoo_core.interfaces.progress import Progress
 from zoo_core.recipes.values import parse_value
+from zoo_core.reporting.text import harmless
 
 T = TypeVar("T")
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -152,5 +153,5 @@ def output() -> Iterator[TextIO]:
 def report(compute: Callable[[], T], text: Callable[[T], str], as_json: bool) -> T:
     with output() as out:
         outcome = compute()
-        print(json.dumps(outcome, indent=2) if as_json else text(outcome), file=out)
+        print(json.dumps(outcome, indent=2) if as_json else harmless(text(outcome)), file=out)
     return outcome

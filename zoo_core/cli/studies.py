@@ -10,7 +10,7 @@ import zoo_core
 from zoo_core.cli import shared
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.recipes.values import parse_value
-from zoo_core.reporting.text import table
+from zoo_core.reporting.text import harmless, table
 
 
 def _seeds(ctx: click.Context, param: click.Parameter, text: str) -> list[int]:
@@ -182,4 +182,4 @@ def report(as_json: bool, format: str, **arguments: Any) -> None:
     with shared.output() as out:
         print(zoo_core.report(format=format, notes=notes, **arguments), file=out)
     for note in notes if format in ("csv", "json") else ():  # the other formats hold them
-        click.echo(note, err=True)
+        click.echo(harmless(note), err=True)

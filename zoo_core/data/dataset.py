@@ -42,7 +42,7 @@ class Dataset:
     feature_files: list[str] = field(default_factory=list)  # their names, if a benchmark's folder has several
     feature_folder: str = ""  # which is above `location` if that holds splits alone
     remarks: list[str] = field(default_factory=list)  # for `zoo data check`; they change no result
-    keeps_copies_together: bool = True  # False in a stored run whose validation split did not
+    class_texts: list[list[str]] | None = None  # the descriptions that the class vectors were made of
 
     @property
     def home(self) -> str:

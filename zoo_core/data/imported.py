@@ -10,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 from zoo_core.data.dataset import SPLITS, Dataset
 from zoo_core.interfaces.errors import ZooError, refuse
+from zoo_core.system.files import usual_mode
 
 FORMAT = 1
 CARD, ARRAYS, BACKBONE = "dataset.json", "arrays.safetensors", "backbone.safetensors"
@@ -25,8 +26,14 @@ def write_imported(data: Dataset, folder: Path) -> None:
     arrays = {key: getattr(data, key) for key in _ARRAYS if getattr(data, key) is not None}
     with ThreadPoolExecutor(1) as pool:  # hashing takes about as long as writing
         hashed = pool.submit(lambda: data.fingerprints)
-        save_file(arrays, folder / ARRAYS)
-    card = {"format": FORMAT, "fingerprints": hashed.result(), "reading": data.reading}
+        with usual_mode(folder / ARRAYS) as path:
+            save_file(arrays, path)
+    card = {
+        "format": FORMAT,
+        "fingerprints": hashed.result(),
+        "reading": data.reading,
+        "class_texts": data.class_texts,
+    }
     card |= {key: getattr(data, key) for key in _FACTS}
     (folder / CARD).write_text(json.dumps(card, indent=1, ensure_ascii=False), encoding="utf-8")
 
@@ -42,6 +49,7 @@ def read_imported(folder: Path, semantics: str | None) -> Dataset:
         fields: dict[str, Any] = {
             **facts,
             "reading": card.get("reading", []),
+            "class_texts": card.get("class_texts"),
             **load_file(path, backend="pread"),
         }
         data = Dataset(name=folder.resolve().name, location=str(folder.resolve()), **fields)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from zoo_core.data.arrays import as_matrix
+from zoo_core.data.catalogue.images import FOLDER, match
+from zoo_core.data.catalogue.named import fetch, read_named
+from zoo_core.data.catalogue.shapes import make_shapes, shape_photos
+from zoo_core.data.catalogue.store import Store
+from zoo_core.data.catalogue.xlsa import read_folder
 from zoo_core.data.dataset import SPLITS, Dataset
-from zoo_core.data.images import FOLDER, match
 from zoo_core.data.imported import is_imported, read_imported
-from zoo_core.data.named import fetch, read_named
-from zoo_core.data.shapes import make_shapes, shape_photos
-from zoo_core.data.store import Store
-from zoo_core.data.xlsa import read_folder
 from zoo_core.interfaces.errors import ZooError, refuse, suggest
 from zoo_core.interfaces.hooks import DataEntry
 from zoo_core.interfaces.photos import Photos
@@ -57,9 +57,10 @@ def load_dataset(
     progress: Progress | None = None,
     input: str = "features",
     feature_file: str | Sequence[str] = (),
+    registry: Registry | None = None,
 ) -> Dataset:
     """Read a folder, or a named data set, whose features are downloaded first if need be."""
-    registry, store = Registry(), None
+    registry, store = registry or Registry(), None
     found, files = (
         locate(dataset, registry),
         [feature_file] if isinstance(feature_file, str) else feature_file,

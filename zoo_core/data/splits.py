@@ -4,35 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zoo_core.data.dataset import Dataset, fingerprint
+from zoo_core.data.dataset import Dataset
 from zoo_core.interfaces.errors import ZooError
-from zoo_core.interfaces.photos import Photos
-
-Inputs = np.ndarray | Photos
-
-
-@dataclass(frozen=True)
-class Sample:
-    """A copy of some rows, labelled by place in a `Task`'s classes."""
-
-    inputs: Inputs
-    labels: np.ndarray
-
-
-@dataclass(frozen=True)
-class Task:
-    """All that one pass may fit: training rows, and class vectors with the seen classes first."""
-
-    train: Sample
-    class_vectors: np.ndarray
-    class_names: list[str]
-    seen: int
-
-    def fingerprint(self) -> str:
-        inputs = self.train.inputs
-        return fingerprint(
-            inputs.digests if isinstance(inputs, Photos) else inputs, self.train.labels, self.class_vectors
-        )
 
 
 @dataclass(frozen=True)
@@ -43,19 +16,11 @@ class Split:
     held_out: np.ndarray
     classes: np.ndarray
     seen: int
+    shots: np.ndarray | None = None
+    unlabelled: np.ndarray | None = None
 
-    def task(self, dataset: Dataset) -> Task:
-        names = [dataset.class_names[each] for each in self.classes]
-        return Task(self._sample(dataset, self.train), dataset.class_vectors[self.classes], names, self.seen)
-
-    def exam(self, dataset: Dataset) -> Sample:
-        """The rows that the pass is scored on."""
-        return self._sample(dataset, self.held_out)
-
-    def _sample(self, dataset: Dataset, rows: np.ndarray) -> Sample:
-        place = np.full(len(dataset.class_vectors), -1)
-        place[self.classes] = np.arange(len(self.classes))
-        return Sample((dataset.photos or dataset.features)[rows], place[dataset.labels[rows]])
+    def __post_init__(self) -> None:
+        assert self.shots is None or not np.isin(self.shots, self.held_out).any(), "a shot is never scored"
 
 
 def final_split(dataset: Dataset) -> Split:
@@ -63,7 +28,7 @@ def final_split(dataset: Dataset) -> Split:
     return Split(dataset.trainval, test, np.concatenate([dataset.seen, dataset.unseen]), len(dataset.seen))
 
 
-def validation_split(dataset: Dataset, seed: int, fold: int = 0) -> Split:
+def validation_split(dataset: Dataset, seed: int, fold: int = 0, copies_together: bool = True) -> Split:
     """Hold out the validation classes as unseen, and a fifth of each other class's rows as seen.
 
     Each further fold holds out as many classes again, and takes those that have not had their turn first.
@@ -78,7 +43,7 @@ def validation_split(dataset: Dataset, seed: int, fold: int = 0) -> Split:
         rng = np.random.default_rng([seed, fold])
     kept = np.setdiff1d(dataset.seen, held)
     rows = dataset.trainval[np.isin(dataset.labels[dataset.trainval], kept)]
-    originals = dataset.originals if dataset.keeps_copies_together else np.arange(len(dataset.labels))
+    originals = dataset.originals if copies_together else np.arange(len(dataset.labels))
     spare = draw_share(rows, dataset.labels, 0.2, rng, originals, np.setdiff1d(dataset.trainval, rows))
     if not len(spare):
         raise ZooError(

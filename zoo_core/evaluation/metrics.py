@@ -13,21 +13,23 @@ from torch import Tensor
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class Predictions:
     """All that the metrics need of a score matrix: for each row, its best class of either kind."""
 
     best_seen: np.ndarray
     best_unseen: np.ndarray
-    gap: np.ndarray  # the best seen score less the best unseen one
+    gap: np.ndarray  # the best seen score less the best unseen one, before calibration
     zsl: np.ndarray  # the choice among unseen classes alone
 
     @classmethod
-    def of(cls, chunks: Iterable[tuple[Tensor, Tensor]], seen: int) -> "Verdicts":
-        """From chunks of scores over all classes and over the unseen ones alone."""
+    def of(
+        cls, chunks: Iterable[tuple[Tensor, Tensor]], seen: int, calibration: float = 0.0
+    ) -> "Predictions":
+        """From chunks of scores over all classes, at this calibration, and over the unseen ones alone."""
         columns = [[np.zeros(0, dtype=kind)] for kind in (np.int64, np.int64, np.float64, np.int64)]
         for scores, unseen_only in chunks:
             old, new = scores[:, :seen].max(1), scores[:, seen:].max(1)
-            gap = old.values.cpu().double() - new.values.cpu().double()
+            gap = old.values.cpu().double() - new.values.cpu().double() + calibration
             found = (old.indices, new.indices + seen, gap, unseen_only.argmax(1) + seen)
             for column, values in zip(columns, found, strict=True):
                 column.append(values.cpu().numpy())
@@ -37,11 +39,11 @@ class Verdicts:
         return torch.from_numpy(np.stack([self.best_seen, self.best_unseen, self.gap, self.zsl]))
 
     @classmethod
-    def unpacked(cls, packed: Tensor) -> "Verdicts":
+    def unpacked(cls, packed: Tensor) -> "Predictions":
         seen, unseen, _, zsl = packed.long().numpy()
         return cls(seen, unseen, packed[2].numpy(), zsl)
 
-    def predictions(self, calibration: float) -> np.ndarray:
+    def at(self, calibration: float) -> np.ndarray:
         """The best class once `calibration` has been taken off every seen class's score."""
         return np.where(self.gap >= calibration, self.best_seen, self.best_unseen)
 
@@ -64,41 +66,41 @@ def harmonic(unseen: np.ndarray, seen: np.ndarray) -> np.ndarray:
     return 2 * unseen * seen / np.maximum(unseen + seen, 1e-300)
 
 
-class Marking:
-    """Verdicts beside the true labels."""
+class Evaluation:
+    """Predictions beside the true labels."""
 
-    def __init__(self, verdicts: Verdicts, labels: np.ndarray, seen: int) -> None:
-        self.verdicts, self.labels = verdicts, labels
+    def __init__(self, predictions: Predictions, labels: np.ndarray, seen: int) -> None:
+        self.predictions, self.labels = predictions, labels
         classes, place, counts = np.unique(labels, return_inverse=True, return_counts=True)
         self._is_seen = labels < seen
         group = np.where(self._is_seen, (classes < seen).sum(), (classes >= seen).sum())
-        self._worth = 100 / (counts[place] * group)  # what a row adds to its group's per-class mean
+        self._weights = 100 / (counts[place] * group)  # what a row adds to its group's per-class mean
 
     @classmethod
-    def pooled(cls, folds: Sequence["Marking"]) -> "Marking":
-        """One marking of several exams, in which each counts equally."""
+    def pooled(cls, folds: Sequence["Evaluation"]) -> "Evaluation":
+        """One evaluation of several folds, in which each counts equally."""
         whole = copy(folds[0])
-        columns = zip(*(vars(fold.verdicts).values() for fold in folds), strict=True)
-        whole.verdicts = Verdicts(*map(np.concatenate, columns))
+        columns = zip(*(vars(fold.predictions).values() for fold in folds), strict=True)
+        whole.predictions = Predictions(*map(np.concatenate, columns))
         whole.labels = np.concatenate([fold.labels for fold in folds])
         whole._is_seen = np.concatenate([fold._is_seen for fold in folds])
-        whole._worth = np.concatenate([fold._worth for fold in folds]) / len(folds)
+        whole._weights = np.concatenate([fold._weights for fold in folds]) / len(folds)
         return whole
 
     def _accuracy(self, predictions: np.ndarray, rows: np.ndarray) -> float | None:
-        return float(self._worth[rows & (predictions == self.labels)].sum()) if rows.any() else None
+        return float(self._weights[rows & (predictions == self.labels)].sum()) if rows.any() else None
 
     def accuracies(self, calibration: float) -> Accuracies:
-        predictions = self.verdicts.predictions(calibration)
-        unseen, seen = self._accuracy(predictions, ~self._is_seen), self._accuracy(predictions, self._is_seen)
+        classes = self.predictions.at(calibration)
+        unseen, seen = self._accuracy(classes, ~self._is_seen), self._accuracy(classes, self._is_seen)
         both = None if unseen is None or seen is None else float(harmonic(np.array(unseen), np.array(seen)))
         return Accuracies(unseen, seen, both)
 
     def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Every distinct outcome as the calibration rises: a calibration that gives it, its U and its S."""
-        gaps, place = np.unique(self.verdicts.gap, return_inverse=True)  # tied rows change sides together
-        gained = np.bincount(place, self._worth * (self.verdicts.best_unseen == self.labels))
-        lost = np.bincount(place, self._worth * (self.verdicts.best_seen == self.labels))
+        gaps, place = np.unique(self.predictions.gap, return_inverse=True)  # tied rows change sides together
+        gained = np.bincount(place, self._weights * (self.predictions.best_unseen == self.labels))
+        lost = np.bincount(place, self._weights * (self.predictions.best_seen == self.labels))
         between = np.concatenate([gaps[:1] - 1, (gaps[:-1] + gaps[1:]) / 2, gaps[-1:] + 1])
         return between, np.append(0, gained.cumsum()), np.append(lost[::-1].cumsum()[::-1], 0)
 
@@ -117,5 +119,5 @@ class Marking:
         if chosen.harmonic is not None:
             _, unseen, seen = self.curve()
             ausuc = float(np.trapezoid(seen, unseen) / 100)
-        zsl = self._accuracy(self.verdicts.zsl, ~self._is_seen)
+        zsl = self._accuracy(self.predictions.zsl, ~self._is_seen)
         return Metrics(chosen.unseen, chosen.seen, chosen.harmonic, zsl, ausuc, self.accuracies(0.0))

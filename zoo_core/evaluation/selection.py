@@ -1,9 +1,21 @@
 """The rules that choose an epoch and a calibration."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import asdict, dataclass
 
-from zoo_core.evaluation.metrics import Marking, Metrics
+import torch
+from torch import Tensor
+
+from zoo_core.evaluation.metrics import Evaluation, Metrics, Predictions
+from zoo_core.interfaces.batch import Outputs
+from zoo_core.interfaces.data import Inputs, Labelled, TrainingData
+from zoo_core.interfaces.progress import Progress
+from zoo_core.interfaces.roles import Choice
+from zoo_core.model.fitted import FittedModel
+from zoo_core.model.network import Model
+from zoo_core.system.tensors import prefixed, under
+from zoo_core.training.selector import Selector
 
 RULES = ("val", "last", "test")
 
@@ -18,14 +30,98 @@ class Candidate:
     metrics: Metrics
 
     @classmethod
-    def marked(
-        cls, epoch: int, choice: dict[str, float], folds: Sequence[Marking], calibrate: bool
+    def of(
+        cls, epoch: int, choice: dict[str, float], folds: Sequence[Evaluation], calibrate: bool
     ) -> "Candidate":
-        """Several folds share one calibration, and count as one large exam."""
-        marking = Marking.pooled(folds)
-        calibration = marking.best_calibration() if calibrate else 0.0
-        return cls(epoch, choice, calibration, marking.metrics(calibration))
+        """Several folds share one calibration, and count as one large set of rows."""
+        pooled = Evaluation.pooled(folds)
+        calibration = pooled.best_calibration() if calibrate else 0.0
+        return cls(epoch, choice, calibration, pooled.metrics(calibration))
 
     @property
     def harmonic(self) -> float:
         return self.metrics.harmonic or 0.0
+
+
+class _HeldOutSelector(Selector):
+    """Scores each of the classifier's choices on held-out rows, which are scaled once for all of them."""
+
+    def __init__(self, held_out: Labelled[Inputs], progress: Progress) -> None:
+        self._inputs, self._labels, self._progress = held_out.inputs, held_out.labels.numpy(), progress
+        self._scaled = False
+        self._state: dict[str, Tensor] = {}
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return self._state
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self._state = state
+
+    def _candidates(
+        self, model: Model, data: TrainingData, epoch: int, calibrate: bool
+    ) -> Iterator[tuple[Candidate, Predictions]]:
+        """The model has taken on each choice when its candidate comes."""
+        if not self._scaled:
+            self._inputs, self._scaled = model.scaled(self._inputs, self._progress), True
+        model.fit_classifier(data)
+        choices = model.final_classifier.choices()
+        embedded: Iterable[Outputs] = model.embed_scaled(self._inputs, self._progress)
+        if len(choices) > 1:
+            embedded = list(embedded)
+        for choice in choices:
+            if len(choices) > 1:
+                model.final_classifier.choose(choice)
+            predictions = Predictions.of(FittedModel.of(model).scores_of_embedded(embedded), data.seen)
+            candidate = Candidate.of(
+                epoch, choice, [Evaluation(predictions, self._labels, data.seen)], calibrate
+            )
+            self._progress.status(f"H {candidate.harmonic:.1f} at epoch {epoch}")
+            yield candidate, predictions
+
+
+class ValidationSelector(_HeldOutSelector):
+    """Keeps the predictions of evenly spaced epochs, the last among them, so that folds can be pooled."""
+
+    def __init__(
+        self, held_out: Labelled[Inputs], progress: Progress, watch: Callable[[Candidate], None] | None = None
+    ) -> None:
+        super().__init__(held_out, progress)
+        self._watch = watch
+
+    def observe(self, model: Model, data: TrainingData, epoch: int) -> list[dict[str, object]]:
+        last = [{"epochs": 0, "candidates": 1}, *model.recipe.stages.values()][-1]
+        if epoch not in (
+            -(-last["epochs"] * (number + 1) // last["candidates"]) for number in range(last["candidates"])
+        ):
+            return []
+        found = list(self._candidates(model, data, epoch, calibrate=True))
+        self._state |= {f"{epoch} {number}": each.packed() for number, (_, each) in enumerate(found)}
+        if self._watch:
+            self._watch(max((candidate for candidate, _ in found), key=lambda candidate: candidate.harmonic))
+        return [asdict(candidate) for candidate, _ in found]
+
+    def evaluations(self, seen: int) -> dict[tuple[int, ...], Evaluation]:
+        """By epoch and number of the choice."""
+        return {
+            tuple(map(int, key.split())): Evaluation(Predictions.unpacked(packed), self._labels, seen)
+            for key, packed in self._state.items()
+        }
+
+
+class OracleSelector(_HeldOutSelector):
+    """Keeps the weights with the best uncalibrated H on the test rows."""
+
+    def observe(self, model: Model, data: TrainingData, epoch: int) -> list[dict[str, object]]:
+        records = []
+        for number, (candidate, _) in enumerate(self._candidates(model, data, epoch, calibrate=False)):
+            records.append(asdict(candidate))
+            if not self._state or candidate.harmonic > self._state["best"][0]:
+                self._state = prefixed("weights", deepcopy(model.state_dict()))
+                self._state["best"] = torch.tensor([candidate.harmonic, epoch, number], dtype=torch.float64)
+        return records
+
+    def restore_best(self, model: Model) -> tuple[int, Choice]:
+        """Give the model those weights, and return their epoch and choice."""
+        model.load_state_dict(under("weights", self._state))
+        _, epoch, number = map(int, self._state["best"])
+        return epoch, model.final_classifier.choices()[number]

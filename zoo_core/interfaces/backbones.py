@@ -50,7 +50,10 @@ def blueprint(name: str) -> dict[str, Any]:
 
 def pixels(backbone: Any, views: Tensor) -> Tensor:
     """[batch, height, width, 3] in uint8 -> what the backbone was trained on, channels last."""
-    mean, spread = (_levels(tuple(backbone.pretrained_cfg[key]), views.device) for key in ("mean", "std"))
+    levels = (
+        _levels.__wrapped__ if torch.compiler.is_compiling() else _levels
+    )  # a tracer's tensors must not be kept
+    mean, spread = (levels(tuple(backbone.pretrained_cfg[key]), views.device) for key in ("mean", "std"))
     return views.float().sub_(mean).div_(spread).permute(0, 3, 1, 2)
 
 

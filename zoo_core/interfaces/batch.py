@@ -1,34 +1,19 @@
-"""What training code is given: the training data, rows drawn from it, and one step's forward passes."""
+"""What training code is given: rows drawn from the training data, and one step's forward passes."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from torch import Tensor
 
+from zoo_core.interfaces.data import TrainingData as TrainingData
 from zoo_core.interfaces.errors import ZooError
-from zoo_core.interfaces.part import Parts
+from zoo_core.interfaces.options import Carried
+from zoo_core.interfaces.part import Parts, tensors_in
 
 T = TypeVar("T")
-Source = Literal["real", "synthetic"]
+Source = Annotated[Literal["real", "synthetic"], Carried()]
 Outputs = dict[str, Tensor]
-
-
-@dataclass(frozen=True)
-class TrainingData:
-    """The rows that may be fitted, and nothing else: no test row is within reach of this object.
-
-    `inputs` is a tensor of features, or what an image embedder has prepared. `class_vectors` has the `seen`
-    classes first; `labels` index it.
-    """
-
-    inputs: Any
-    labels: Tensor
-    class_vectors: Tensor
-    seen: int
-
-    def __len__(self) -> int:
-        return len(self.labels)
 
 
 @dataclass(frozen=True)
@@ -61,6 +46,9 @@ class Batch:
             )
         return self._unseen_vectors
 
+    def arrays(self) -> list[object]:
+        return [self.rows.inputs, self.rows.second_view, self.labels, self.class_vectors]
+
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute once what several losses of a step ask for."""
         if key not in self._memo:
@@ -80,9 +68,8 @@ class Batch:
 
     def scores(self, on: Source) -> Tensor:
         """The comparator's scores, [batch, seen classes]."""
-        embeddings, shape = self.embedded(on)["embedding"], (len(self.labels), len(self.class_vectors))
-        return self._checked(
-            "comparator", on, lambda: self._parts.comparator(embeddings, self.class_vectors), shape
+        return self.shared(
+            ("comparator", on), lambda: self._parts.compare(self.embedded(on), self.class_vectors)
         ).float()
 
     def realness(self, on: Source) -> Tensor:
@@ -99,18 +86,15 @@ class Batch:
 
     def first_not_finite(self) -> str | None:
         """The first slot that gave NaN or infinity for this batch."""
-        for key, value in self._memo.items():
-            if isinstance(key, tuple) and key[0] in self._parts:
-                outputs = (
-                    value.values()
-                    if isinstance(value, dict)
-                    else value
-                    if isinstance(value, tuple)
-                    else [value]
-                )
-                if not all(each.isfinite().all() for each in outputs if isinstance(each, Tensor)):
-                    return key[0]
-        return None
+        made = (
+            (key[0], value)
+            for key, value in self._memo.items()
+            if isinstance(key, tuple) and key[0] in self._parts
+        )
+        return next(
+            (slot for slot, value in made if not all(each.isfinite().all() for each in tensors_in(value))),
+            None,
+        )
 
 
 def needs_for(on: Source, *needs: str) -> list[str]:

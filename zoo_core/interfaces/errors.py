@@ -13,7 +13,7 @@ class ZooError(Exception):
 
 @dataclass
 class NotFinite(ArithmeticError):
-    """A loss that is NaN or infinite. The runner words it, as it knows where training stands."""
+    """A loss that is NaN or infinite. The trainer words it, as it knows where training stands."""
 
     step: str
     loss: str

@@ -56,11 +56,13 @@ def at_most(rows: int) -> Tensor | slice:
     return slice(None) if rows <= 20_000 else torch.randperm(rows)[:20_000]
 
 
-def tamed(rows: Tensor, power: float) -> Tensor:
-    """A power that keeps signs, then unit length. A square root evens out the long tails of CNN features."""
+def signed_power(rows: Tensor, power: float | Tensor) -> Tensor:
+    """sign(x) |x|^power, then unit length. A square root evens out the long tails of CNN features."""
+    if torch.compiler.is_compiling():
+        return F.normalize(rows.abs().pow(power).copysign(rows), dim=1)
     if power == 1:
         return F.normalize(rows, dim=1)
-    powered = rows.abs().pow_(power).copysign_(rows)
+    powered = rows.abs().pow_(float(power)).copysign_(rows)
     return F.normalize(powered, dim=1, out=powered)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from zoo_core.interfaces.errors import ZooError, suggest
+from zoo_core.system.memory import is_out_of_memory
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 FAST_CUDA = "ZOO_FAST_CUDA"
@@ -19,7 +20,7 @@ def fast_cuda(device: torch.device) -> bool:
     return device.type == "cuda" and os.environ.get(FAST_CUDA) == "1"
 
 
-def sent(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+def to_device(values: torch.Tensor, device: torch.device) -> torch.Tensor:
     """From the host to the device. A plain copy would first wait for all that the GPU has queued."""
     return values.pin_memory().to(device, non_blocking=True) if fast_cuda(device) else values.to(device)
 
@@ -37,11 +38,16 @@ class Hardware:
             "cpu": lambda: True,
         }
         if device == "auto":
-            device = "cuda" if available["cuda"]() else "cpu"
+            device = "cuda" if available["cuda"]() and not _cuda_fault() else "cpu"
         if device not in available:
             raise ZooError(f"No device is called '{device}'. {suggest(device, ['auto', *available])}")
         if not available[device]():
             raise ZooError(f"PyTorch {torch.__version__} finds no {device} device here. Use `--device cpu`.")
+        if device == "cuda" and (fault := _cuda_fault()):
+            raise ZooError(
+                f"PyTorch {torch.__version__} cannot compute on this GPU ({fault}). "
+                "Install a build for it, or use `--device cpu`."
+            )
         if precision not in PRECISIONS:
             raise ZooError(f"No precision is called '{precision}'. {suggest(precision, PRECISIONS)}")
         if precision == "auto":
@@ -63,6 +69,15 @@ class Hardware:
     def machine(self) -> str:
         """Tells apart the machines that a run may move between. Virtual CPUs of one name can differ in this."""
         return self.describe()["name"] + (" with bfloat16" if _gains_from_bfloat16(self.device) else "")
+
+
+def _cuda_fault() -> str | None:
+    """Why the installed PyTorch runs no kernel on the card, if so. `is_available` only asks the driver."""
+    try:
+        torch.ones(1, device="cuda").add_(1).item()
+    except RuntimeError as error:
+        return None if is_out_of_memory(error) else str(error).splitlines()[0]
+    return None
 
 
 def _gains_from_bfloat16(device: torch.device) -> bool:

@@ -13,6 +13,8 @@ def times_transposed(rows: Tensor, weight: Tensor) -> Tensor:
 
 
 def _better_swapped(rows: Tensor, weight: Tensor) -> bool:
+    if torch.compiler.is_compiling():  # a graph serves batches of any size
+        return False
     large = weight.numel() >= LARGE_WEIGHT and rows.ndim == 2 and len(rows) <= FEW_ROWS
     return large and rows.is_cpu and product_dtype(rows) == torch.float32
 
@@ -34,6 +36,15 @@ def normal_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
     if bias:
         nn.init.zeros_(layer.bias)
     return layer
+
+
+def bilinear(rows: Tensor, weight: Tensor, others: Tensor) -> Tensor:
+    """`rows @ weight @ others.T`, in the cheaper order; in a graph, which serves any batch, from the left."""
+    return (
+        rows @ weight @ others.T
+        if torch.compiler.is_compiling()
+        else torch.linalg.multi_dot([rows, weight, others.T])
+    )
 
 
 def per_row(table: Tensor, labels: Tensor) -> Tensor:

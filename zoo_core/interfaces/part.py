@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
-from pydantic import BaseModel, ConfigDict
+import torch
 from torch import Tensor, nn
 
 from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.options import Settings as Settings
 
 if TYPE_CHECKING:
     from zoo_core.interfaces.batch import Batch
     from zoo_core.interfaces.roles import Comparator, Critic, Embedder, Generator
 
 
-class Settings(BaseModel):
-    """The base of every `Options` class. An unknown key is an error."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
 @dataclass(frozen=True)
 class Sizes:
-    """Sizes read from the data, after scaling. Classes are numbered with the seen ones first."""
+    """Sizes read from the data, after scaling. The seen classes are numbered first. Photos have 0 `features`."""
 
     features: int
     attributes: int
@@ -32,8 +28,34 @@ class Sizes:
     classes: int
 
 
+def tensors_in(value: Any) -> list[Tensor]:
+    """At any depth of lists, dicts, a batch or training data."""
+    if isinstance(value, Tensor):
+        return [value]
+    inside = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return [
+        each for item in (value.arrays() if hasattr(value, "arrays") else inside) for each in tensors_in(item)
+    ]
+
+
+@contextmanager
+def left_unchanged(who: str, *given: Any) -> Iterator[None]:
+    """Stop if the block edits one of these tensors in place, which would change what is computed from it later."""
+    watched = (
+        []
+        if torch.compiler.is_compiling()
+        else [each for each in tensors_in(given) if not each.is_inference()]
+    )
+    versions = [each._version for each in watched]
+    yield
+    if versions != [each._version for each in watched]:
+        raise ZooError(
+            f"The {who} changes a tensor that it was given. Make it work on a copy, as `x * 2` and not `x *= 2`."
+        )
+
+
 class Part(nn.Module):
-    """A module that a recipe names, built from its options and the parts around it."""
+    """A module that a recipe names, built from its options and the parts around it. It never edits its inputs."""
 
     class Options(Settings):
         pass
@@ -52,10 +74,18 @@ class Part(nn.Module):
         super().__init__()
         self.options = options
         self.parts = parts
+        self.label = type(self).__name__  # by which messages name it; a model adds its slot and plugin
+
+    def __call__(self, *given: Any, **named: Any) -> Any:
+        with left_unchanged(self.label, given, named):
+            return super().__call__(*given, **named)
 
     @classmethod
     def needs(cls, options: Any) -> list[str]:
-        """Slots ("generator"), their offers ("embedder.projection"), or an input ("features", "images")."""
+        """Slots ("generator"), their offers ("embedder.projection"), an input ("features", "images"), or evidence.
+
+        The evidence is "unseen vectors", "unlabelled", "texts" and "attribute names".
+        """
         return []
 
     @classmethod
@@ -66,6 +96,9 @@ class Part(nn.Module):
     def replay_phase(self, epoch: int) -> Hashable:
         """All that a capturable part makes of `batch.epoch`."""
         return None
+
+    def load_pretrained(self) -> None:
+        """Take on weights from elsewhere. Called before training, and never when a saved model is opened."""
 
     def begin_stage(self) -> None:
         """Called as each stage that trains this part starts."""
@@ -115,8 +148,13 @@ class Parts:
         if not isinstance(outputs, dict) or not {"embedding", *embedder.widths} <= set(outputs):
             due = ", ".join(dict.fromkeys(["embedding", *embedder.widths]))
             raise ZooError(f"The {self.describe('embedder')} must return a dict with the keys {due}.")
-        self.checked("embedder", outputs["embedding"], (len(inputs), embedder.widths["embedding"]))
+        self.checked("embedder", outputs["embedding"], (inputs.shape[0], embedder.widths["embedding"]))
         return outputs
+
+    def compare(self, embedded: dict[str, Tensor], class_vectors: Tensor) -> Tensor:
+        """The comparator's scores for the embedder's outputs, [batch, classes]."""
+        scores = self.comparator.compare(embedded, class_vectors)
+        return self.checked("comparator", scores, (embedded["embedding"].shape[0], class_vectors.shape[0]))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Parts:
         """A copy of one part, such as a momentum encoder, still refers to the same neighbours."""

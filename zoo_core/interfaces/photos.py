@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from zoo_core.interfaces.errors import ZooError, extra
-from zoo_core.interfaces.files import cache_dir, sha256, staged
 from zoo_core.interfaces.progress import Progress
+from zoo_core.system.files import cache_dir, sha256, staged
+from zoo_core.system.threads import ahead as ahead
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-A = TypeVar("A")
-B = TypeVar("B")
 SUFFIXES = {
     ".jpg",
     ".jpeg",
@@ -59,21 +55,6 @@ class Photos:
 
     def __getitem__(self, rows: np.ndarray | slice) -> Photos:
         return Photos(self.paths[rows], self.digests[rows])
-
-
-def ahead(function: Callable[[A], B], items: Iterable[A], depth: int = 64) -> Iterator[B]:
-    """`map`, with threads working up to `depth` items ahead of the consumer."""
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16))
-    waiting: deque[Future[B]] = deque()
-    try:
-        for item in items:
-            waiting.append(pool.submit(function, item))
-            if len(waiting) > depth:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def open_photo(path: str | Path, enough: int | None = None) -> Image:

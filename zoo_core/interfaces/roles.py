@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 
 from zoo_core.interfaces.batch import Batch, Outputs, TrainingData
+from zoo_core.interfaces.data import RowSource
 from zoo_core.interfaces.part import Part, Parts
+from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
 
 Choice = dict[str, float]
@@ -20,6 +22,9 @@ class Scaler(Part):
     """A fixed map of features or class vectors, fitted on training rows or seen classes.
 
     `width` is what it gives, and must be known once it is built. What it fits goes in buffers.
+
+    Shapes: [rows, width given] -> [rows, width].
+    Source: this project's role for what papers call preprocessing.
     """
 
     def __init__(self, options: Any, parts: Parts, width: int) -> None:
@@ -34,23 +39,28 @@ class Scaler(Part):
 
 
 class Embedder(Part):
-    """Inputs -> named outputs. There is always an "embedding"; `offers` names any others."""
+    """h = E(x), with any further outputs by name. There is always an "embedding"; `offers` names the others.
+
+    Shapes: [batch, features], or what `prepare` gives -> {name: [batch, width]}.
+    Source: E in Han et al., CVPR 2021.
+    """
 
     widths: dict[str, int]
 
-    def load_pretrained(self) -> None:
-        """Take on weights from elsewhere. Called before training, and never when a saved model is opened."""
-
-    def prepare(self, inputs: Any, progress: Progress, training: bool) -> Any:
-        """Turn `Photos` into something that gives batches as a tensor does: by `split` and `index_select`."""
-        return inputs
+    def prepare(self, inputs: Photos, progress: Progress, training: bool) -> RowSource:
+        """For an embedder that needs "images": turn photos into what gives the batches of its `forward`."""
+        raise NotImplementedError
 
     def forward(self, inputs: Tensor) -> Outputs:
         raise NotImplementedError
 
 
 class Generator(Part):
-    """[classes, attributes], [batch] -> [batch, features], with fresh noise at each call."""
+    """x = G(a_y, e), with fresh noise e at each call.
+
+    Shapes: [classes, attributes], labels [batch] -> [batch, features].
+    Source: G in Xian et al., CVPR 2018.
+    """
 
     def forward(self, class_vectors: Tensor, labels: Tensor) -> Tensor:
         raise NotImplementedError
@@ -65,7 +75,11 @@ class Generator(Part):
 
 
 class Critic(Part):
-    """[batch, features], [classes, attributes], [batch] -> realness, [batch]."""
+    """D(x, a_y): how real a row looks for its class.
+
+    Shapes: [batch, features], [classes, attributes], labels [batch] -> [batch].
+    Source: D in Xian et al., CVPR 2018.
+    """
 
     def forward(self, features: Tensor, class_vectors: Tensor, labels: Tensor) -> Tensor:
         raise NotImplementedError
@@ -86,16 +100,27 @@ class Critic(Part):
 
 
 class Comparator(Part):
-    """[batch, embedding], [classes, attributes] -> a score for every pair, [batch, classes]."""
+    """F(h, a): a score for every pair of row and class.
+
+    Shapes: [batch, embedding], [classes, attributes] -> [batch, classes].
+    Source: F in Han et al., CVPR 2021.
+    """
 
     def forward(self, embeddings: Tensor, class_vectors: Tensor) -> Tensor:
         raise NotImplementedError
 
+    def compare(self, embedded: Outputs, class_vectors: Tensor) -> Tensor:
+        """What losses and classifiers call. Override it to pass `forward` other outputs, such as "map"."""
+        return self(embedded["embedding"], class_vectors)
+
 
 class Loss(Part):
-    """A batch -> a scalar. Weights of its own are trained by the steps that list it.
+    """L(batch), which a step weights and adds to its others. Weights of its own are trained by the steps that list it.
 
     The first of its `needs` is the part that it is there to train.
+
+    Shapes: a `Batch` -> a scalar.
+    Source: this project's role for a term of a paper's objective.
     """
 
     def forward(self, batch: Batch) -> Tensor:
@@ -112,7 +137,11 @@ class Loss(Part):
 
 
 class FinalClassifier(Part):
-    """The embedder's outputs, [classes, attributes] -> scores, [batch, classes]."""
+    """score(x, c) for every class, seen or not. The core subtracts the calibration from the seen ones'.
+
+    Shapes: the embedder's outputs, [classes, attributes] -> [batch, classes].
+    Source: the GZSL protocol of Xian et al., TPAMI 2018.
+    """
 
     refits: ClassVar[bool] = False  # True if a class that is added later needs another `fit`
 

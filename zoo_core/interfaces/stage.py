@@ -12,19 +12,25 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from zoo_core.interfaces.batch import Rows, TrainingData
-from zoo_core.interfaces.descent import Descent, Optimiser
-from zoo_core.interfaces.hardware import sent
+from zoo_core.interfaces.descent import Optimiser
+from zoo_core.interfaces.hardware import to_device
+from zoo_core.interfaces.options import Count, Width
 from zoo_core.interfaces.part import Part, Settings
 
 
 class Batches(Part, capturable=True):
-    """Shuffled passes over the rows. Subclasses draw in another order, or make views of the rows."""
+    """Shuffled passes over the rows. Subclasses draw in another order, or make views of the rows.
+
+    Shapes: [rows, ...] -> [size, ...] and labels [size], again and again.
+    Source: common practice.
+    """
 
     class Options(Settings):
-        size: PositiveInt = 256
-        per_epoch: PositiveInt | None = Field(
-            default=None, description="default: as many as cover the rows once"
-        )
+        size: Width = 256
+        per_epoch: Count | None = Field(default=None, description="default: as many as cover the rows once")
+
+        def small(self, repeats: int) -> dict[str, Any]:
+            return super().small(repeats) | {"size": 12, "per_epoch": repeats}
 
     def per_epoch(self, rows: int) -> int:
         # A last batch of one joins its neighbour: batch norm cannot train on a single row.
@@ -39,7 +45,7 @@ class Batches(Part, capturable=True):
     def stream(self, data: TrainingData, rng: torch.Generator) -> Iterator[Rows]:
         """Batch after batch, without end."""
         for index in self.indices(len(data), rng):
-            index = sent(index, data.labels.device)
+            index = to_device(index, data.labels.device)
             yield Rows(data.inputs.index_select(0, index), data.labels[index])
 
 
@@ -72,7 +78,7 @@ class Weight(Settings):
 
 @dataclass(frozen=True)
 class Session:
-    """What the runner lends a stage."""
+    """What the trainer lends a stage."""
 
     data: TrainingData
     loss_weights: dict[str, Weight]
@@ -82,15 +88,19 @@ class Session:
 
 
 class Stage(Part):
-    """A piece of training. The runner counts its epochs and iterations, logs them and selects among them."""
+    """A piece of training. The trainer counts its epochs and iterations, logs them and selects among them.
+
+    Shapes: a `Session` -> a `Term` for each loss, at each iteration.
+    Source: this project.
+    """
 
     class Options(Settings):
-        epochs: PositiveInt = 1
+        epochs: Count = 1
         candidates: int = Field(
             default=20, ge=1, le=20, description="how many epochs validation chooses from"
         )
 
-    optimisers: Mapping[str, Descent] = {}  # set by `running`; checkpoints hold them and the stage's buffers
+    optimisers: Mapping[str, Any] = {}  # set by `running`; checkpoints hold their `state_dict()`
 
     def iterations(self, session: Session) -> int:
         """How many iterations an epoch has."""
@@ -110,13 +120,13 @@ class Stage(Part):
 
 
 class Step(Settings):
-    times: PositiveInt = 1
+    times: Count = 1
     losses: list[str]
     update: list[str]
     batch: Literal["fresh", "last"] = "fresh"
 
     @cached_property
-    def taught(self) -> list[str]:
+    def updated(self) -> list[str]:
         """The slots whose weights it updates."""
         return list(dict.fromkeys([*self.update, *self.losses]))
 

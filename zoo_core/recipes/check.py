@@ -1,12 +1,13 @@
 """Checks a recipe whole, before any data loads."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from torch import nn
 
-from zoo_core.interfaces.errors import ZooError, suggest
+from zoo_core.interfaces.data import OPTIONAL
+from zoo_core.interfaces.errors import ZooError, refuse, suggest
 from zoo_core.interfaces.roles import Loss
 from zoo_core.interfaces.stage import Step, StepOptions, Weight
 from zoo_core.recipes.document import SECTIONS, Table
@@ -16,7 +17,7 @@ from zoo_core.registry.plugins import Registry
 RESERVED = {*dir(nn.ModuleDict()), "", "batches", "features", "images"}
 
 
-def worded(error: ValidationError, model: type[BaseModel], where: str) -> list[str]:
+def validation_messages(error: ValidationError, model: type[BaseModel], where: str) -> list[str]:
     """Pydantic's findings, each under its dotted key."""
     problems = []
     for finding in error.errors():
@@ -35,6 +36,7 @@ def _fields(model: Any, path: tuple[int | str, ...]) -> list[str]:
     for key in path:
         fields = getattr(model, "model_fields", None)
         model = fields[key].annotation if fields else model.__args__[-1]  # else a dict's values
+        model = get_args(model)[0] if type(None) in get_args(model) else model
     return list(getattr(model, "model_fields", ()))
 
 
@@ -70,13 +72,13 @@ def _fill(content: Table, role: str, where: str, registry: Registry) -> list[str
         if role == "loss":
             filled |= weight_of(content).model_dump(mode="json", exclude_none=True)
     except ValidationError as error:
-        problems += worded(error, Weight, where)
+        problems += validation_messages(error, Weight, where)
     try:
         filled |= part_and_options(registry, role, content)[1].model_dump(mode="json", exclude_none=True)
     except ZooError as error:
         problems.append(f"{where}: {error}")
     except ValidationError as error:
-        problems += worded(error, registry.part(role, name).Options, where)
+        problems += validation_messages(error, registry.part(role, name).Options, where)
     if not problems:
         content.clear()
         content |= filled
@@ -89,10 +91,11 @@ class Wiring:
     def __init__(self, recipe: Recipe, registry: Registry) -> None:
         self.recipe, self.registry = recipe, registry
         self.needs: dict[str, list[str]] = {}
-        self.offers: set[str] = {recipe.input, "unseen vectors"}
+        self.offers: set[str] = {recipe.input, "unseen vectors", *OPTIONAL}
         self.stages: dict[str, Any] = {}
         self._only_read: dict[str, list[str]] = {}
         self.names: dict[str, str] = {}
+        self.readers: dict[str, str] = {}  # for each need, a part that has it
         for slot, role, table in recipe.slots():
             part, options = part_and_options(registry, role, table)
             self.needs[slot] = part.needs(options) + (["features"] if slot == "feature_scaler" else [])
@@ -100,6 +103,10 @@ class Wiring:
             self.names[slot] = f"{slot} ('{table['use']}')"
             if issubclass(part, Loss):
                 self._only_read[slot] = part.passes_no_gradient_to(options)
+            if role == "stage" and isinstance(options, StepOptions):
+                batches, drawing = part_and_options(registry, "batches", options.batches)
+                self.readers |= dict.fromkeys(batches.needs(drawing), f"batches ('{options.batches['use']}')")
+            self.readers |= dict.fromkeys(self.needs[slot], self.names[slot])
             if role == "stage":
                 self.stages[slot] = options
 
@@ -156,7 +163,13 @@ class Wiring:
         found += [self._unmet(who, need) for need in batches.needs(drawing) if need not in self.offers]
         slots = [*self.recipe.parts, *self.recipe.losses]
         named = [(f"{name}.{key}", getattr(options, key), slots) for key in ("accumulate", "optimisers")]
-        named += [(f"{name}.frozen", options.frozen, sorted(each for each in self.offers if " " not in each))]
+        named += [
+            (
+                f"{name}.frozen",
+                options.frozen,
+                sorted(each for each in self.offers if " " not in each and each not in OPTIONAL),
+            )
+        ]
         for key, step in options.steps.items():
             named += [(f"{name}.steps.{key}.losses", step.losses, list(self.recipe.losses))]
             named += [(f"{name}.steps.{key}.update", step.update, slots)]
@@ -205,3 +218,18 @@ class Wiring:
             found |= new
             waiting += new
         return found
+
+
+def needs_of(recipe: Recipe, registry: Registry) -> dict[str, str]:
+    """Each need of a recipe chain's parts, with a part that has it."""
+    return {need: who for link in recipe.chain() for need, who in Wiring(link, registry).readers.items()}
+
+
+def check_evidence(recipe: Recipe, offered: Collection[str], registry: Registry) -> None:
+    """Refuse data that lacks what a part reads."""
+    lacking = [
+        f"{who} needs {OPTIONAL[need]}, and this data has none. Use data that does, or another part."
+        for need, who in needs_of(recipe, registry).items()
+        if need in OPTIONAL and need not in offered
+    ]
+    refuse(f"The recipe {recipe.name} cannot run", lacking)

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from zoo_core.interfaces.errors import ZooError, suggest
+from zoo_core.interfaces.options import Carried, mark_of
 from zoo_core.interfaces.stage import Weight
 from zoo_core.recipes.document import SECTIONS, Draft, Table, leaves
 from zoo_core.recipes.recipe import SLOT_ROLES, part_and_options, role_of
 from zoo_core.registry.plugins import Registry
 
 NONE = "none"
-CARRIED = ("weight", "ramp", "on", "end")  # they follow from a slot's place in the recipe, whatever its part
-ADDED = {"generator": {"end": "linear"}}  # carried into a slot that was empty: the features may be signed
 YOU = "set by you"
 
 
@@ -51,19 +50,26 @@ def use(draft: Draft, slot: str, name: str, registry: Registry) -> None:
                 f"A new slot adds a loss, but no loss is called '{name}'. "
                 f"{suggest(name, registry.parts['loss'])}"
             )
-    old = table[section].get(slot, ADDED.get(slot, {}))
+    role, old = role_of(section, slot), table[section].get(slot, {})
     if old.get("use", "steps" if section == "stages" else None) == name:
         return
     table[section][slot] = {"use": name}
     draft.sources[f"{section}.{slot}.use"] = YOU
-    if name in registry.parts[role_of(section, slot)] and section != "stages":
-        options = registry.part(role_of(section, slot), name).Options.model_fields
-        kept = {
-            key: old[key]
-            for key in CARRIED
-            if key in old and (key in options or (section == "losses" and key in Weight.model_fields))
-        }
-        table[section][slot] |= kept
+    if name in registry.parts[role] and section != "stages":
+        table[section][slot] |= _carried(old, name, role, registry)
+
+
+def _carried(old: Table, name: str, role: str, registry: Registry) -> Table:
+    """What a part takes over from its slot: a loss's weight, and the options that either part marks `Carried`."""
+    options = registry.part(role, name).Options.model_fields
+    marks = {key: mark for key, field in options.items() if (mark := mark_of(field, Carried))}
+    if not old:
+        return {key: mark.when_added for key, mark in marks.items() if mark.when_added is not None}
+    before = (
+        registry.part(role, old["use"]).Options.model_fields if old.get("use") in registry.parts[role] else {}
+    )
+    keys = [key for key in options if key in marks or (key in before and mark_of(before[key], Carried))]
+    return {key: old[key] for key in [*(Weight.model_fields if role == "loss" else ()), *keys] if key in old}
 
 
 def set_value(draft: Draft, key: str, value: Any) -> None:

@@ -69,3 +69,13 @@ class Recipe(Settings):
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
+
+
+def options_in(recipe: Recipe, registry: Registry) -> Iterator[tuple[str, Any]]:
+    """The options of each slot, of each stage's batches and of any recipe in front, under their key for `--set`."""
+    for slot, role, table in recipe.slots():
+        yield slot, part_and_options(registry, role, table)[1]
+        if role == "stage" and "batches" in table:
+            yield f"{slot}.batches", part_and_options(registry, "batches", table["batches"])[1]
+    if recipe.features:
+        yield from ((f"features.{key}", options) for key, options in options_in(recipe.features, registry))

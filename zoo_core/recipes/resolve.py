@@ -2,49 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from zoo_core.interfaces.errors import ZooError, refuse
 from zoo_core.recipes import edits
-from zoo_core.recipes.check import Wiring, fill_defaults, worded
+from zoo_core.recipes.check import Wiring, fill_defaults, validation_messages
+from zoo_core.recipes.config import RecipeConfig
 from zoo_core.recipes.document import SECTIONS, Document, Table
 from zoo_core.recipes.recipe import Recipe
 from zoo_core.registry.plugins import Registry
 
 
 @dataclass(frozen=True)
-class Request:
-    """A method and the changes to it."""
-
-    method: str | Path
-    preset: str | None = None
-    use: Mapping[str, str] = field(default_factory=dict)
-    set: Mapping[str, Any] = field(default_factory=dict)
-    epochs: int | None = None
-    input: str | None = None
-    features: str | Path | None = None
-
-    def flags(self) -> list[str]:
-        """The changes to the preset, as they would be typed."""
-        flags = [f"--use {slot}={name}" for slot, name in self.use.items()]
-        flags += [f"--set {key}={value}" for key, value in self.set.items()]
-        return flags + ([] if self.epochs is None else [f"--epochs {self.epochs}"])
-
-
-@dataclass(frozen=True)
-class Resolved:
+class ResolvedRecipe:
     recipe: Recipe
     document: Document
     sources: dict[str, str]
     could_take_images: bool  # whether the first recipe of the chain could
+    notes: list[str] = field(default_factory=list)
 
 
-def resolve(request: Request, dataset: str | None, registry: Registry) -> Resolved:
+def resolve(config: RecipeConfig, dataset: str | None, registry: Registry) -> ResolvedRecipe:
     """`dataset` is the name by which a preset finds its settings."""
-    return _resolve(Document.find(request.method, registry), request, dataset, registry)
+    return _resolve(Document.find(config.method, registry), config, dataset, registry)
 
 
 def _apart(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -54,11 +36,11 @@ def _apart(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _upstream(
-    document: Document, request: Request, dataset: str | None, registry: Registry
-) -> Resolved | None:
+    document: Document, config: RecipeConfig, dataset: str | None, registry: Registry
+) -> ResolvedRecipe | None:
     """What `--features` names, or else what the recipe does: a method's name, or a whole recipe."""
-    named = request.features or document.content.get("features")
-    use, set = _apart(request.use)[1], _apart(request.set)[1]
+    named = config.features or document.content.get("features")
+    use, set = _apart(config.use)[1], _apart(config.set)[1]
     if named is None:
         if use or set:
             raise ZooError(
@@ -70,18 +52,20 @@ def _upstream(
         if isinstance(named, dict)
         else Document.find(named, registry)
     )
-    if front == document and not request.features:
+    if front == document and not config.features:
         raise ZooError(f"{document.label} names itself under `features`. Name another recipe there.")
-    preset = request.preset if front.presets else None
+    preset = config.preset if front.presets else None
     if preset and not front.settings_by_dataset(preset.partition(":")[0]):
         preset = preset.partition(":")[0]
-    return _resolve(front, Request(front.label, preset, use, set, input=request.input), dataset, registry)
+    return _resolve(front, RecipeConfig(front.label, preset, use, set, input=config.input), dataset, registry)
 
 
-def _resolve(document: Document, request: Request, dataset: str | None, registry: Registry) -> Resolved:
+def _resolve(
+    document: Document, config: RecipeConfig, dataset: str | None, registry: Registry
+) -> ResolvedRecipe:
     heading = f"The recipe {document.label} cannot run"
-    upstream = _upstream(document, request, dataset, registry)
-    draft = document.draft(request.preset, dataset, "features" if upstream else request.input)
+    upstream = _upstream(document, config, dataset, registry)
+    draft = document.draft(config.preset, dataset, "features" if upstream else config.input)
     table = draft.table
     table["features"] = upstream and upstream.recipe
     _as_recipe(table, heading)
@@ -97,13 +81,13 @@ def _resolve(document: Document, request: Request, dataset: str | None, registry
             problems.append(str(error))
 
     had = set(table["losses"])
-    for slot, name in _apart(request.use)[0].items():
+    for slot, name in _apart(config.use)[0].items():
         attempt(edits.use, slot, name, registry)
-    for key, value in _apart(request.set)[0].items():
+    for key, value in _apart(config.set)[0].items():
         attempt(edits.set_value, key, value)
     edits.drop_unused(table)
-    if request.epochs is not None:
-        attempt(edits.set_epochs, request.epochs)
+    if config.epochs is not None:
+        attempt(edits.set_epochs, config.epochs)
     unsound = fill_defaults(table, registry)
     if not unsound:
         for slot in [slot for slot in table["losses"] if slot not in had]:
@@ -111,12 +95,12 @@ def _resolve(document: Document, request: Request, dataset: str | None, registry
         problems += Wiring(_as_recipe(table, heading), registry).problems()
     refuse(heading, problems + unsound)
     images = upstream.could_take_images if upstream else "images" in document.content.get("inputs", {})
-    return Resolved(_as_recipe(table, heading), document, draft.sources, images)
+    return ResolvedRecipe(_as_recipe(table, heading), document, draft.sources, images)
 
 
 def _as_recipe(table: Table, heading: str) -> Recipe:
     try:
         return Recipe.model_validate(table)
     except ValidationError as error:
-        refuse(heading, worded(error, Recipe, ""))
+        refuse(heading, validation_messages(error, Recipe, ""))
         raise

@@ -28,6 +28,7 @@ class DatasetEntry:
 @dataclass(frozen=True)
 class Catalogue:
     plugins: list[str]
+    recommended: str
     downloads: dict[str, str]
     datasets: dict[str, DatasetEntry]
 
@@ -44,4 +45,4 @@ def catalogue() -> Catalogue:
         files = {file: DataFile(**facts) for file, facts in table.pop("files", {}).items()}
         images = DataFile(**table.pop("images")) if "images" in table else None
         datasets[name] = DatasetEntry(name, files=files, images=images, **table)
-    return Catalogue(content["plugins"], content["downloads"], datasets)
+    return Catalogue(content["plugins"], content["recommended"], content["downloads"], datasets)

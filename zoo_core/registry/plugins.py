@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import pkgutil
 import re
+import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import Distribution, EntryPoint, distributions, entry_points
@@ -17,14 +19,15 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 from zoo_core.interfaces import hooks
-from zoo_core.interfaces.errors import ZooError, refuse, suggest
+from zoo_core.interfaces.errors import Stopped, ZooError, refuse, suggest
 from zoo_core.registry.catalogue import catalogue
 
 if TYPE_CHECKING:
     from zoo_core.interfaces.part import Part
 
 
-FILES = "ZOO_PLUGINS"  # in the environment, so that worker processes load the same files
+FILES = "ZOO_PLUGINS"
+_ADDED: list[Path] = []  # by `add_plugin`
 
 
 @dataclass
@@ -35,20 +38,30 @@ class Plugin:
 
 
 def plugin_files() -> list[Path]:
-    return [Path(path) for path in os.environ.get(FILES, "").split(os.pathsep) if path]
+    named = (Path(path).resolve() for path in os.environ.get(FILES, "").split(os.pathsep) if path)
+    return list(dict.fromkeys([*named, *_ADDED]))
 
 
 def add_plugin(path: str | Path) -> None:
-    """Load one Python file as a plugin, from now on, with no packaging."""
+    """Load one Python file as a plugin, from now on in this process, with no packaging."""
     path = Path(path).expanduser().resolve()
     if path.suffix != ".py" or not path.is_file():
         raise ZooError(f"There is no Python file at {path}.")
-    before = os.environ.get(FILES, "")
-    os.environ[FILES] = os.pathsep.join(map(str, dict.fromkeys([*plugin_files(), path])))
-    problems = [each for plugin in Registry().plugins if plugin.name == path.name for each in plugin.problems]
-    if problems:
-        os.environ[FILES] = before
-        refuse(f"The plugin {path} cannot be used", problems)
+    plugins = Registry(files=dict.fromkeys([*plugin_files(), path])).plugins
+    refuse(
+        f"The plugin {path} cannot be used",
+        [each for plugin in plugins if plugin.name == path.name for each in plugin.problems],
+    )
+    _ADDED.append(path)
+
+
+@contextmanager
+def _importing(plugin: Plugin) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        hint = f"Stopped while importing the plugin '{plugin.name}' ({plugin.package}). If it hangs there, mend or remove it."
+        raise Stopped(getattr(stop, "signal", signal.SIGINT), hint) from None
 
 
 def _lacking(package: Distribution) -> list[str]:
@@ -76,7 +89,10 @@ def _load_file(path: Path) -> Any:
 class Registry:
     """Parts and recipes by name. A plugin that fails or claims a taken name leaves the others working."""
 
-    def __init__(self, points: Iterable[EntryPoint] | None = None) -> None:
+    def __init__(
+        self, points: Iterable[EntryPoint] | None = None, files: Iterable[Path] | None = None
+    ) -> None:
+        self.files = plugin_files() if files is None else list(files)
         self.plugins: list[Plugin] = []
         self.parts: dict[str, dict[str, hooks.PartEntry]] = {role: {} for role in hooks.ROLES}
         self.recipes: dict[str, Path] = {}
@@ -96,13 +112,14 @@ class Registry:
                 self.plugins[-1].problems += [
                     f"needs {name}, which is not installed" for name in _lacking(point.dist)
                 ]
-        for path in plugin_files():
+        for path in self.files:
             self._add(Plugin(path.name, "file"), partial(_load_file, path))
 
     def _add(self, plugin: Plugin, load: Callable[[], Any]) -> None:
         self.plugins.append(plugin)
         try:
-            self._register(plugin, load())
+            with _importing(plugin):
+                self._register(plugin, load())
         except (Exception, SystemExit) as error:
             plugin.problems.append(f"failed to load: {type(error).__name__}: {error}")
 
@@ -158,10 +175,11 @@ class Registry:
         return part
 
     def imported(self, target: str, kind: str, name: str) -> Any:
+        owner = self.owners[kind, name]
         try:
-            return pkgutil.resolve_name(target)
+            with _importing(owner):
+                return pkgutil.resolve_name(target)
         except (Exception, SystemExit) as error:
-            owner = self.owners[kind, name]
             raise ZooError(
                 f"The {kind} '{name}' of plugin '{owner.name}' ({owner.package}) failed to load: "
                 f"{type(error).__name__}: {error}. Mend or reinstall that plugin."

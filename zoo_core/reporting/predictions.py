@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from zoo_core.reporting.text import inert, printable
+from zoo_core.reporting.text import harmless, inert, printable
 
 FORMATS = ("table", "csv", "json")
 
@@ -21,8 +21,10 @@ def write_predictions(records: Iterator[dict[str, Any]], format: str, out: TextI
         ranks = range(1, len(first[0]["top"]) + 1) if first else ()
         writer.writerow(["input", *(f"{what}_{rank}" for rank in ranks for what in ("class", "score"))])
         for record in records:
-            cells = (cell for each in record["top"] for cell in (inert(each["class"]), each["score"]))
-            writer.writerow([inert(record["input"]), *cells])
+            cells = (
+                cell for each in record["top"] for cell in (inert(harmless(each["class"])), each["score"])
+            )
+            writer.writerow([inert(harmless(record["input"])), *cells])
     else:
         inputs = max((len(record["input"]) for record in first), default=0)
         classes = max((len(each["class"]) for record in first for each in record["top"]), default=0)

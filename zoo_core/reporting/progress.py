@@ -8,7 +8,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from zoo_core.interfaces.progress import Progress, Unit
-from zoo_core.reporting.text import duration
+from zoo_core.reporting.text import duration, harmless
 
 FIRST_ESTIMATE, BETWEEN_LINES = 8.0, 30.0  # seconds
 
@@ -19,7 +19,7 @@ class TerminalProgress(Progress):
         self._status = ""
 
     def say(self, message: str) -> None:
-        self._console.print(message)
+        self._console.print(harmless(message))
 
     def status(self, message: str) -> None:
         self._status = message
@@ -39,7 +39,7 @@ class TerminalProgress(Progress):
         with bars.Progress(
             *columns, console=self._console, transient=True, disable=not live, refresh_per_second=4
         ) as bar:
-            task = bar.add_task(label, total=total or None, state="")
+            task = bar.add_task(harmless(label), total=total or None, state="")
 
             def advance(amount: int) -> None:
                 nonlocal line_due, then

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from zoo_core.interfaces.errors import ZooError, suggest
-from zoo_core.interfaces.files import write_whole
 from zoo_core.reporting import formats
 from zoo_core.reporting.summary import Block, Row, summarise
+from zoo_core.reporting.text import harmless
+from zoo_core.system.files import write_whole
 
 FORMATS = ("table", "md", "latex", "csv", "html", "json")
 PLOTTED_ROWS = 12  # in one page
@@ -37,7 +38,7 @@ def report(
         _save_plots(blocks, Path(plots))
     if format in ("csv", "json"):
         rows = formats.records(blocks, bool(against))
-        return formats.comma_separated(rows) if format == "csv" else json.dumps(rows, indent=2)
+        return harmless(formats.comma_separated(rows)) if format == "csv" else json.dumps(rows, indent=2)
     sheets = [formats.sheet(block, bool(against)) for block in blocks]
     footer = [
         "Per-class accuracy in per cent: mean ± standard deviation over seeds. Only rows of one table can be compared."
@@ -48,8 +49,9 @@ def report(
         )
     footer += notes[:20] + ([f"{len(notes) - 20} more runs are left out."] if notes[20:] else [])
     if format == "html":
-        return formats.page(sheets, footer, _figures(blocks, footer))
-    return {"table": formats.terminal, "md": formats.markdown, "latex": formats.latex}[format](sheets, footer)
+        return harmless(formats.page(sheets, footer, _figures(blocks, footer)))
+    write = {"table": formats.terminal, "md": formats.markdown, "latex": formats.latex}[format]
+    return harmless(write(sheets, footer))
 
 
 def _plotted(block: Block) -> list[Row]:

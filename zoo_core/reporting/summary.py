@@ -41,6 +41,7 @@ class Row:
     runs: dict[int, Record] = field(default_factory=dict)
     failed: dict[int, str] = field(default_factory=dict)
     baseline: "Row | None" = None
+    listed: bool = False  # whether a sweep asks for one of its runs now, and not only did once
 
     def values(self, key: str) -> list[float]:
         return [run[key] for run in self.runs.values() if run.get(key) is not None]
@@ -76,6 +77,11 @@ class Block:
     rows: dict[tuple[Any, ...], Row] = field(default_factory=dict)
 
 
+def _combination(entry: Record) -> tuple[Any, ...]:
+    """The sweep, with the method that it varies and the data set; and the variant."""
+    return (entry["sweep"], entry.get("flags"), entry["family"], entry["dataset"]), entry["variant"]
+
+
 def inputs_of(data: Record) -> str:
     """The class vectors' name, and the feature files' if they were chosen among several."""
     return ", ".join(filter(None, [data["semantics"], " + ".join(data.get("feature_files", []))]))
@@ -97,25 +103,21 @@ def summarise(folders: Iterable[str | Path], notes: list[str]) -> list[Block]:
             (result["method"], *_makers(result).values(), variant and label), Row(label)
         )
         other = row.runs.setdefault(result["seed"], result)
-        if other is not result:
+        if other["run"] != result["run"]:
             same = all(other[score] == result[score] for score in SCORES)
             notes.append(
                 f"{result['run']} has the recipe and seed of {other['run']}{'' if same else ' but other scores'}: left out."
             )
         if entry:
-            homes[entry["sweep"], entry["method"], entry["dataset"], entry["variant"]] = row
+            homes[_combination(entry)], row.listed = row, True
     for entry, error in lost:
-        place = (entry["sweep"], entry["method"], entry["dataset"], entry["variant"])
+        place = _combination(entry)
         if place not in homes:
             label = f"{entry['method']} on {entry['dataset']} {entry['variant']}".strip()
             homes[place] = blocks.setdefault((), Block("No run finished")).rows.setdefault(place, Row(label))
         homes[place].failed[entry["seed"]] = error
-    for (sweep, _, dataset, variant), row in homes.items():
-        if variant != "full":
-            full = (
-                each for place, each in homes.items() if place[0] == sweep and place[2:] == (dataset, "full")
-            )
-            row.baseline = next(full, None)
+    for (study, variant), row in homes.items():
+        row.baseline = homes.get((study, "full")) if variant != "full" else None
     if not blocks:
         raise ZooError(
             f"There is no finished run in {', '.join(map(str, folders))}. {' '.join(notes)}".strip()
@@ -146,6 +148,8 @@ def _told_apart(blocks: dict[tuple[Any, ...], Block]) -> list[Block]:
     """Where two tables or two rows would read alike, say how they differ."""
     titles = [block.title for block in blocks.values()]
     plain = dict(zip(blocks, titles, strict=True))
+    every = [(block.title, row) for block in blocks.values() for row in block.rows.values()]
+    earlier = {(title, _label(row.first)) for title, row in every if row.runs and not row.listed}
     for key, block in blocks.items():
         twins = [other for other in blocks if plain[other] == plain[key]]
         differing = [
@@ -162,6 +166,8 @@ def _told_apart(blocks: dict[tuple[Any, ...], Block]) -> list[Block]:
                 if any(name == label and other[key] != value for name, _, other in rows)
             ]
             row.label += f" [{', '.join(apart)}]" if apart else ""
+    for title, row in every:
+        row.label += " (current)" if row.listed and (title, _label(row.first)) in earlier else ""
     return list(blocks.values())
 
 
@@ -200,7 +206,7 @@ def _runs(
 def _entries(folder: Path, notes: list[str]) -> list[Record]:
     try:
         entries = json.loads((folder / "sweep.json").read_bytes())["entries"]
-        return [entry | {"sweep": str(folder), "family": entries[0]["method"]} for entry in entries]
+        return [{"family": entries[0]["method"]} | entry | {"sweep": str(folder)} for entry in entries]
     except (ValueError, KeyError, TypeError):
         notes.append(f"{folder / 'sweep.json'} is damaged, so failed runs are not shown.")
         return []

@@ -1,5 +1,6 @@
 """Plain-text tables. They load in no time, never cut a name short, and treat no text as markup."""
 
+import re
 import shutil
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -61,3 +62,8 @@ def inert(text: str) -> str:
 def printable(text: str) -> str:
     """Text that a terminal will not take for a command."""
     return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
+
+
+def harmless(text: str) -> str:
+    """Lines of text without the control characters that start a terminal's escape codes."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))

@@ -10,25 +10,30 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zoo_core.interfaces.batch import Batch
 from zoo_core.interfaces.errors import Stopped, ZooError, suggest
 from zoo_core.interfaces.hardware import Hardware
+from zoo_core.interfaces.part import tensors_in
 from zoo_core.interfaces.progress import Progress
+from zoo_core.model.fitted import FittedModel
+from zoo_core.model.network import Model
+from zoo_core.recipes.config import RecipeConfig
 from zoo_core.recipes.recipe import Recipe
-from zoo_core.recipes.resolve import Request, resolve
+from zoo_core.recipes.resolve import resolve
 from zoo_core.registry.plugins import Registry
-from zoo_core.testing.host import hosts, tiny_task
+from zoo_core.testing.host import hosts, tiny_evidence
 from zoo_core.testing.tape import Tape
 from zoo_core.training.checkpoints import Checkpoints
-from zoo_core.training.model import Model
-from zoo_core.training.runner import Runner, Workshop
+from zoo_core.training.passes import TrainingPass
+from zoo_core.training.trainer import Trainer
 
 REPLAYED_EPOCHS = 4
 
 
-def check_part(role: str, name: str, options: Mapping[str, Any] | None = None) -> None:
+def check_part(
+    role: str, name: str, options: Mapping[str, Any] | None = None, registry: Registry | None = None
+) -> None:
     """Raise `AssertionError` unless the registered part, with these options, keeps its role's contract."""
-    registry = Registry()
+    registry = registry or Registry()
     registry.part(role, name)
     trial = _Trial(*next(hosts(role, name, options or {}, registry)), registry)
     clauses: dict[str, Callable[[], None]] = {
@@ -72,21 +77,13 @@ def check_plugin(*names: str) -> list[dict[str, Any]]:
         ]:
             problem = None
             try:
-                resolve(Request(item), None, registry) if kind == "method" else check_part(kind, item)
+                resolve(RecipeConfig(item), None, registry) if kind == "method" else check_part(
+                    kind, item, None, registry
+                )
             except (AssertionError, ZooError) as error:
                 problem = str(error)
             found.append({"plugin": plugin.name, "kind": kind, "name": item, "problem": problem})
     return found
-
-
-def _tensors(value: Any) -> list[Tensor]:
-    if isinstance(value, Batch):
-        value = [value.rows.inputs, value.labels, value.class_vectors]
-    if isinstance(value, dict | list | tuple):
-        return [
-            each for item in (value.values() if isinstance(value, dict) else value) for each in _tensors(item)
-        ]
-    return [value] if isinstance(value, Tensor) else []
 
 
 def _differing(first: Mapping[str, Tensor], second: Mapping[str, Tensor]) -> list[str]:
@@ -109,51 +106,52 @@ class _StopsOnce(Checkpoints):
 class _Trial:
     def __init__(self, recipe: Recipe, slot: str, registry: Registry) -> None:
         self.recipe, self.slot, self.registry = recipe, slot, registry
-        self.task = tiny_task(recipe.input)
+        self.evidence = tiny_evidence(recipe.input)
 
-    def _runner(self, device: str = "cpu", precision: str = "float32", **others: Any) -> Runner:
-        shop = Workshop(self.registry, Hardware.choose(device, precision), 0, Progress(), **others)
-        return Runner(self.recipe, deepcopy(self.task), shop, "final")
+    def _pass(self, device: str = "cpu", precision: str = "float32", **others: Any) -> TrainingPass:
+        trainer, evidence = (
+            Trainer(self.registry, Hardware.choose(device, precision), **others),
+            deepcopy(self.evidence),
+        )
+        return trainer.prepare(trainer.build(self.recipe, evidence), evidence)
 
-    def _finish(self, runner: Runner) -> Tensor:
-        list(runner.train())
-        runner.model.fit_classifier(runner.data)
-        return self._scores(runner.model)
+    def _finish(self, run: TrainingPass) -> Tensor:
+        list(run.train())
+        run.model.fit_classifier(run.data)
+        return self._scores(run.model)
 
     def _scores(self, model: Model, rows: slice = slice(None)) -> Tensor:
-        return torch.cat(
-            [scores for scores, _ in model.scores(deepcopy(self.task.train.inputs[rows]), Progress())]
-        )
+        return torch.cat(list(FittedModel.of(model).scores(deepcopy(self.evidence.inputs[rows]), Progress())))
+
+    def first_run(self) -> None:
+        self.run = run = self._pass()
+        self.part = run.model.parts[self.slot] if self.slot in run.model.parts else nn.Module()
+        self.start = deepcopy(dict(run.model.named_parameters()))
+        with self._inputs_guarded(self.part):
+            data, copies = tensors_in(run.data), deepcopy(tensors_in(run.data))
+            self.scores = self._finish(run)
+        assert all(map(torch.equal, data, copies)), "the training data was changed"
 
     @contextmanager
     def _inputs_guarded(self, part: nn.Module) -> Iterator[None]:
+        """By value, which also finds an edit through NumPy or `.data`."""
         copies: list[list[Tensor]] = []
 
         def after(module: nn.Module, inputs: Any, output: Any) -> None:
-            assert all(map(torch.equal, _tensors(inputs), copies.pop())), (
+            assert all(map(torch.equal, tensors_in(inputs), copies.pop())), (
                 "it changes a tensor that it was given"
             )
 
         with (
             part.register_forward_pre_hook(
-                lambda _, inputs: copies.append([each.clone() for each in _tensors(inputs)])
+                lambda _, inputs: copies.append([each.clone() for each in tensors_in(inputs)])
             ),
             part.register_forward_hook(after),
         ):
             yield
 
-    def first_run(self) -> None:
-        self.runner = runner = self._runner()
-        self.part = runner.model.parts[self.slot] if self.slot in runner.model.parts else nn.Module()
-        self.start = deepcopy(dict(runner.model.named_parameters()))
-        data = _tensors([runner.data.inputs, runner.data.labels, runner.data.class_vectors])
-        copies = deepcopy(data)
-        with self._inputs_guarded(self.part):
-            self.scores = self._finish(runner)
-        assert all(map(torch.equal, data, copies)), "the training data was changed"
-
     def gradients(self) -> None:
-        model = self.runner.model
+        model = self.run.model
         assert all(each.isfinite().all() for each in model.state_dict().values()), "a weight is not finite"
         own = [
             key
@@ -164,28 +162,28 @@ class _Trial:
         assert not own or set(own) & set(moved), "none of its weights learns"
         if self.slot in self.recipe.losses:
             passed = []
-            runner = self._runner()
-            with runner.model.parts[self.slot].register_forward_hook(
+            run = self._pass()
+            with run.model.parts[self.slot].register_forward_hook(
                 lambda *call: passed.append(call[2].requires_grad)
             ):
-                list(runner.train())
+                list(run.train())
             assert any(passed), "its value has no gradient"
 
     def repeats(self) -> None:
-        again = self._runner()
+        again = self._pass()
         scores = self._finish(again)
-        differing = _differing(self.runner.model.state_dict(), again.model.state_dict())
+        differing = _differing(self.run.model.state_dict(), again.model.state_dict())
         assert not differing and torch.equal(scores, self.scores), (
             "two runs differ: draw from torch's global generator alone"
         )
 
     def alone(self) -> None:
         torch.testing.assert_close(
-            self._scores(self.runner.model, slice(1)), self.scores[:1], atol=1e-3, rtol=1e-3
+            self._scores(self.run.model, slice(1)), self.scores[:1], atol=1e-3, rtol=1e-3
         )
 
     def reloads(self) -> None:
-        model = self.runner.model
+        model = self.run.model
         fresh = Model(self.recipe, model.given, self.registry, seed=1, losses=False)
         with tempfile.TemporaryDirectory() as folder:
             model.save(Path(folder, "weights"))
@@ -196,24 +194,24 @@ class _Trial:
 
     def resumes(self) -> None:
         total = sum(
-            stage.options.epochs * stage.iterations(session) for stage, session in self.runner.stages.values()
+            stage.options.epochs * stage.iterations(session) for stage, session in self.run.stages.values()
         )
         if total < 2:
             return
         with tempfile.TemporaryDirectory() as folder:
             try:
-                list(self._runner(checkpoints=_StopsOnce(Path(folder), total)).train())
+                list(self._pass(checkpoints=_StopsOnce(Path(folder), total)).train())
             except Stopped:
-                resumed = self._runner(checkpoints=Checkpoints(Path(folder)))
+                resumed = self._pass(checkpoints=Checkpoints(Path(folder)))
                 self._finish(resumed)
-        differing = _differing(self.runner.model.state_dict(), resumed.model.state_dict())
+        differing = _differing(self.run.model.state_dict(), resumed.model.state_dict())
         assert not differing, f"{differing[0]} ends otherwise: keep state that changes in training in buffers"
 
     def replays(self) -> None:
         if getattr(self.part, "capturable", False):
-            plain, taped = self._runner(), self._runner(recorder=Tape())
-            for runner in (plain, taped):
-                list(runner.train(REPLAYED_EPOCHS))
+            plain, taped = self._pass(), self._pass(recorder=Tape())
+            for run in (plain, taped):
+                list(run.train(REPLAYED_EPOCHS))
             differing = _differing(plain.model.state_dict(), taped.model.state_dict())
             assert not differing, (
                 f"{differing[0]} ends otherwise: its steps depend on more than tensors and `replay_phase`"
@@ -222,7 +220,7 @@ class _Trial:
     def other_hardware(self) -> None:
         cuda = [("cuda", "float32"), ("cuda", "bfloat16")] if torch.cuda.is_available() else []
         for device, precision in [("cpu", "bfloat16"), *cuda]:
-            runner = self._runner(device, precision)
-            assert self._finish(runner).dtype == torch.float32, "scores must be float32"
-            homes = {each.device.type for each in runner.model.state_dict().values()}
+            run = self._pass(device, precision)
+            assert self._finish(run).dtype == torch.float32, "scores must be float32"
+            homes = {each.device.type for each in run.model.state_dict().values()}
             assert homes == {device}, f"some of its state is not on the {device}"

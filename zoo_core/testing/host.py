@@ -1,6 +1,7 @@
-"""A tiny task, and a recipe in which a given part can be tried on it."""
+"""Tiny evidence, and a recipe in which a given part can be tried on it."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -8,43 +9,35 @@ from typing import Any
 
 import torch
 
-from zoo_core.data.shapes import make_shapes, shape_photos
-from zoo_core.data.splits import Sample, Task, final_split
+from zoo_core.data.catalogue.shapes import make_shapes, shape_photos
+from zoo_core.data.settings import evidence_of
+from zoo_core.data.splits import final_split
 from zoo_core.interfaces.batch import Batch, Rows
+from zoo_core.interfaces.data import Evidence, Inputs
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.part import Parts
 from zoo_core.interfaces.photos import Photos
-from zoo_core.interfaces.progress import Progress
-from zoo_core.recipes.document import Document, leaves
-from zoo_core.recipes.recipe import SLOT_ROLES, Recipe
-from zoo_core.recipes.resolve import Request, resolve
+from zoo_core.recipes.config import RecipeConfig
+from zoo_core.recipes.document import Document
+from zoo_core.recipes.recipe import SLOT_ROLES, Recipe, options_in
+from zoo_core.recipes.resolve import resolve
 from zoo_core.registry.plugins import Registry
-from zoo_core.training.runner import Runner, Workshop
-
-WIDTHS = {"hidden", "width", "projection", "components", "queue", "channels", "synthetic_per_class"}
-WIDTHS |= {"noise", "real_per_class", "class_encoder", "class_decoder", "feature_decoder"}
-COUNTS = ("epochs", "per_epoch", "least_steps", "zsl_epochs", "steps", "times")
+from zoo_core.training.trainer import Trainer
 
 
-def small_settings(recipe: Recipe, count: int = 2) -> dict[str, Any]:
+def small_settings(recipe: Recipe, registry: Registry, count: int = 2) -> dict[str, Any]:
     """Settings under which a recipe, and any in front of it, trains in a blink and downloads nothing."""
-    settings: dict[str, Any] = {}
-    for key, value in leaves({slot: table for slot, _, table in recipe.slots()}):
-        last = key.rpartition(".")[2]
-        if isinstance(value, int) and last in (*WIDTHS, *COUNTS):
-            settings[key] = min(value, 16 if last in WIDTHS else count)
-        elif key.endswith("batches.size"):
-            settings |= {key: 12, key.replace(".size", ".per_epoch"): count}
-    if recipe.parts["embedder"]["use"] == "backbone":
-        settings |= {"embedder.model": "test_resnet", "embedder.weights": "random", "embedder.size": 64}
-    front = small_settings(recipe.features, count) if recipe.features else {}
-    return settings | {f"features.{key}": value for key, value in front.items()}
+    return {
+        f"{slot}.{key}": value
+        for slot, options in options_in(recipe, registry)
+        for key, value in options.small(count).items()
+    }
 
 
-def shrunk(request: Request, registry: Registry, count: int = 2) -> Recipe:
-    small = small_settings(resolve(request, None, registry).recipe, count)
-    return resolve(replace(request, set=small | dict(request.set)), None, registry).recipe
+def shrunk(config: RecipeConfig, registry: Registry, count: int = 2) -> Recipe:
+    small = small_settings(resolve(config, None, registry).recipe, registry, count)
+    return resolve(replace(config, set=small | dict(config.set)), None, registry).recipe
 
 
 @cache
@@ -52,14 +45,18 @@ def _shapes() -> Any:
     return make_shapes()
 
 
-def tiny_task(input: str) -> Task:
-    """Three rows of each seen class of `shapes`."""
-    data = replace(_shapes(), trainval=_shapes().trainval[::11])
-    task = final_split(data).task(data)
+def tiny_evidence(input: str) -> Evidence[Inputs]:
+    """Three rows of each seen class of `shapes`, and some of each kind of evidence that a part may need."""
+    data = _shapes()
+    split = replace(final_split(data), train=data.trainval[::11], unlabelled=data.test_unseen[::60])
+    evidence = evidence_of(split, data)
     if input == "images":
-        paths = shape_photos(data.trainval)
-        return replace(task, train=Sample(Photos.at(paths), task.train.labels))
-    return task
+        evidence = replace(
+            evidence,
+            inputs=Photos.at(shape_photos(split.train)),
+            unlabelled=Photos.at(shape_photos(split.unlabelled)),
+        )
+    return evidence
 
 
 def hosts(
@@ -72,15 +69,20 @@ def hosts(
         for input in document.content.get("inputs", [None]):
             # On images the presets differ in their parts, and not only in their sizes.
             for preset in [None, "paper"] if input == "images" and "paper" in document.presets else [None]:
-                recipes.append(Request(method, preset, input=input))
-    tried = []
-    for request in sorted(
-        recipes, key=lambda each: (each.input == "images", Path(each.method).name != "cegzsl")
+                recipes.append(RecipeConfig(method, preset, input=input))
+    resolved, tried = [], []
+    for config in recipes:
+        with suppress(ZooError):
+            resolved.append((config, resolve(config, None, registry).recipe))
+    # A recipe with many roles has most of what a part may need, and features train sooner than photos.
+    for config, recipe in sorted(
+        resolved,
+        key=lambda each: (
+            each[0].input == "images",
+            -len(SLOT_ROLES.keys() & each[1].parts),
+            -len(each[1].losses),
+        ),
     ):
-        try:
-            recipe = resolve(request, None, registry).recipe
-        except ZooError:
-            continue
         slots = {slot: table["use"] for slot, kind, table in recipe.slots() if kind == role}
         if role == "batches":
             slots = {
@@ -94,14 +96,14 @@ def hosts(
             slots = {slot: use for slot, use in slots.items() if use == name}
         else:
             slots = {slot: "" for slot, kind in SLOT_ROLES.items() if kind == role} | slots
-        tried += [(use != name, request, slot) for slot, use in slots.items()]
+        tried += [(use != name, config, slot) for slot, use in slots.items()]
     failure = None
-    for _, request, slot in sorted(tried, key=lambda each: each[0]):
+    for _, config, slot in sorted(tried, key=lambda each: each[0]):
         use = {"batches" if role == "batches" else slot: name}
         try:
             yield (
                 shrunk(
-                    replace(request, use=use, set={f"{slot}.{key}": value for key, value in options.items()}),
+                    replace(config, use=use, set={f"{slot}.{key}": value for key, value in options.items()}),
                     registry,
                 ),
                 slot,
@@ -117,9 +119,12 @@ def bench(method: str | Path, set: Mapping[str, Any] | None = None, **changes: A
     The arguments are `zoo_core.run`'s.
     """
     registry = Registry()
-    recipe = shrunk(Request(method, set=set or {}, **changes), registry)
-    shop = Workshop(registry, Hardware.choose("cpu", "float32"), 0, Progress())
-    runner = Runner(recipe, tiny_task(recipe.chain()[0].input), shop, "final")
-    data, parts = runner.data, runner.model.parts
+    recipe = shrunk(RecipeConfig(method, set=set or {}, **changes), registry)
+    trainer, evidence = (
+        Trainer(registry, Hardware.choose("cpu", "float32")),
+        tiny_evidence(recipe.chain()[0].input),
+    )
+    model = trainer.build(recipe, evidence)
+    data, parts = trainer.prepare(model, evidence).data, model.parts
     inputs = data.inputs.index_select(0, torch.arange(len(data)))
     return parts, Batch(Rows(inputs, data.labels, inputs), data.class_vectors, parts)

@@ -18,7 +18,7 @@ class Tape:
 
     plays = 0
 
-    def rehearse(self, work: Callable[[], T]) -> T:
+    def warm_up(self, work: Callable[[], T]) -> T:
         return work()
 
     def record(self, work: Callable[[], T]) -> tuple[T, Callable[[], None]]:

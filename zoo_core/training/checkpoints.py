@@ -15,14 +15,15 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from zoo_core.interfaces.errors import Stopped, ZooError
-from zoo_core.interfaces.tensors import save_tensors
+from zoo_core.system.memory import is_out_of_memory
+from zoo_core.system.tensors import save_tensors
 
 FORMAT = 1
 LEAST_GAP, MOST_GAP = 20.0, 50.0  # seconds between checkpoints
 
 
 @dataclass
-class Place:
+class Position:
     """The iteration that comes next in a pass, and what the pass has logged. All three count from 0."""
 
     stage: int = 0
@@ -46,19 +47,19 @@ class Checkpoints:
     def due(self) -> bool:
         return self.folder is not None and (self._signal is not None or time.monotonic() >= self.due_at)
 
-    def save(self, name: str, place: Place, tensors: dict[str, Tensor]) -> None:
+    def save(self, name: str, position: Position, tensors: dict[str, Tensor]) -> None:
         if path := self._path(name):
             started = time.monotonic()
-            save_tensors(path, tensors, {"format": str(FORMAT), "place": json.dumps(asdict(place))})
+            save_tensors(path, tensors, {"format": str(FORMAT), "place": json.dumps(asdict(position))})
             # Slow saves are spaced out, so that they take about a hundredth of the time.
             self.due_at = time.monotonic() + min(max(100 * (time.monotonic() - started), LEAST_GAP), MOST_GAP)
         if self._signal is not None:
             raise Stopped(self._signal)
 
-    def load(self, name: str) -> tuple[Place, dict[str, Tensor]]:
+    def load(self, name: str) -> tuple[Position, dict[str, Tensor]]:
         path = self._path(name)
         if path is None or not path.exists():
-            return Place(), {}
+            return Position(), {}
         try:
             with safe_open(path, "pt") as file:
                 facts = file.metadata()
@@ -66,12 +67,25 @@ class Checkpoints:
                     raise ZooError(
                         f"{path} has format {facts['format']}, which needs a newer gzsl-zoo. Upgrade it."
                     )
-                return Place(**json.loads(facts["place"])), {
+                return Position(**json.loads(facts["place"])), {
                     key: file.get_tensor(key).clone() for key in file.offset_keys()
                 }
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise ZooError(
                 f"{path} is damaged ({error}). Delete it and resume: that pass then starts again."
+            ) from error
+
+    @contextmanager
+    def fitting(self) -> Iterator[None]:
+        """For a block that gives a checkpoint's tensors to the parts."""
+        try:
+            yield
+        except (RuntimeError, KeyError, IndexError, ValueError) as error:
+            if is_out_of_memory(error):
+                raise
+            raise ZooError(
+                f"The checkpoints in {self.folder} do not fit the parts as they are now. "
+                "Restore the plugin's version, or delete that folder to train from the start."
             ) from error
 
     @contextmanager

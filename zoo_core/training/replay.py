@@ -15,7 +15,7 @@ Iteration = Callable[[list[Rows]], list[Term]]
 
 
 class Recorder(Protocol):
-    def rehearse(self, work: Callable[[], T]) -> T:
+    def warm_up(self, work: Callable[[], T]) -> T:
         """Do the work plainly, so that whatever is set up on first use is there."""
 
     def record(self, work: Callable[[], T]) -> tuple[T, Callable[[], None]]:
@@ -28,7 +28,7 @@ class CudaGraphs:
     def __init__(self) -> None:
         self._stream = torch.cuda.Stream()
 
-    def rehearse(self, work: Callable[[], T]) -> T:
+    def warm_up(self, work: Callable[[], T]) -> T:
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
             outputs = work()
@@ -67,7 +67,7 @@ class Replays:
         kind = (phase, *(each.shape for each in inputs))
         if kind not in self._recordings:
             self._recordings[kind] = None
-            return self._recorder.rehearse(lambda: iteration(drawn))
+            return self._recorder.warm_up(lambda: iteration(drawn))
         recording = self._recordings[kind] = self._recordings[kind] or self._record(iteration, drawn)
         for held, fresh in zip(recording.inputs, inputs, strict=True):
             held.copy_(fresh)

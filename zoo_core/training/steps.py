@@ -20,13 +20,16 @@ class Steps(Stage):
     """Each step sums its losses, and updates the parts that it names and the losses' own weights.
 
     The other parts are in evaluation mode and take no gradients, though gradients pass through them.
+
+    Shapes: a batch for each step -> a scalar for each loss.
+    Source: this project.
     """
 
     class Options(StepOptions):
         pass
 
     options: StepOptions
-    recorder: Recorder | None = None  # set by the runner, if every part is capturable
+    recorder: Recorder | None = None  # set by the trainer, if every part is capturable
 
     def iterations(self, session: Session) -> int:
         assert session.batches is not None
@@ -35,22 +38,22 @@ class Steps(Stage):
     @contextmanager
     def running(self, session: Session) -> Iterator[None]:
         options, parts = self.options, self.parts
-        taught = dict.fromkeys(slot for step in options.steps.values() for slot in step.taught)
-        for slot in taught:
+        updated = dict.fromkeys(slot for step in options.steps.values() for slot in step.updated)
+        for slot in updated:
             parts[slot].begin_stage()
-        asked = any("unseen vectors" in parts[slot].needs(parts[slot].options) for slot in taught)
+        asked = any("unseen vectors" in parts[slot].needs(parts[slot].options) for slot in updated)
         self._class_vectors = session.data.class_vectors[: None if asked else session.data.seen]
 
         trainable = [weight for slot in parts for weight in parts[slot].parameters() if weight.requires_grad]
-        self._resting = [
+        self._frozen = [
             parts[slot].get_submodule(inside)
             for slot, _, inside in (name.partition(".") for name in options.frozen)
         ]
-        for module in self._resting:
+        for module in self._frozen:
             module.requires_grad_(False)
         if options.fixed_statistics:
             modules = (module for slot in parts for module in parts[slot].modules())
-            self._resting += [
+            self._frozen += [
                 module for module in modules if isinstance(module, nn.modules.batchnorm._BatchNorm)
             ]
         self._weights = {
@@ -58,10 +61,11 @@ class Steps(Stage):
         }
         self.optimisers = {
             slot: Descent(self._weights[slot], options.optimisers.get(slot, options.optimiser))
-            for slot in taught
+            for slot in updated
         }
-        # Whether an accumulated gradient is there yet changes the operations.
-        self._replays = Replays(self.recorder) if self.recorder and not options.accumulate else None
+        # Whether an accumulated gradient is there yet changes the operations, and torch's classes count on the host.
+        plain = options.accumulate or not all(each.settings.fused for each in self.optimisers.values())
+        self._replays = Replays(self.recorder) if self.recorder and not plain else None
         try:
             yield
         finally:
@@ -74,11 +78,10 @@ class Steps(Stage):
     def begin_epoch(self, session: Session, epoch: int, done: int) -> None:
         assert session.batches is not None
         self._epoch = epoch
-        self._teaching: Step | None = None
+        self._current: Step | None = None
         for optimiser in self.optimisers.values():
-            optimiser.rate = optimiser.settings.rate * self.options.decay ** (
-                epoch // self.options.decay_every
-            )
+            optimiser.begin_epoch(epoch, self.options.epochs)
+            optimiser.rate *= self.options.decay ** (epoch // self.options.decay_every)
             if not done:
                 optimiser.zero_grad()
         if self._replays:
@@ -107,21 +110,21 @@ class Steps(Stage):
     def _iterate_on(self, session: Session, drawn: Iterable[Rows]) -> list[Term]:
         terms = []
         for (name, step), rows in zip(self._updates(), drawn, strict=True):
-            self._teach(step)
+            self._switch_to(step)
             terms += self._update(
                 session, name, step, Batch(rows, self._class_vectors, self.parts, self._epoch)
             )
         return terms
 
-    def _teach(self, step: Step) -> None:
-        if step is self._teaching:
+    def _switch_to(self, step: Step) -> None:
+        if step is self._current:
             return
-        self._teaching = step
+        self._current = step
         for slot, weights in self._weights.items():
-            self.parts[slot].train(slot in step.taught)
+            self.parts[slot].train(slot in step.updated)
             for weight in weights:
-                weight.requires_grad = slot in step.taught
-        for module in self._resting:
+                weight.requires_grad = slot in step.updated
+        for module in self._frozen:
             module.eval()
 
     def _update(self, session: Session, name: str, step: Step, batch: Batch) -> list[Term]:
@@ -143,11 +146,11 @@ class Steps(Stage):
                 f"of what it updates ({', '.join(step.update)}). Change one of the two."
             )
         total.backward()
-        for slot in step.taught:
+        for slot in step.updated:
             self.optimisers[slot].step()
             if slot not in self.options.accumulate:
                 self.optimisers[slot].zero_grad()
         with torch.no_grad():
-            for slot in step.taught:
+            for slot in step.updated:
                 self.parts[slot].after_update(batch)
         return terms

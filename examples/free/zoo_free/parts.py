@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Batch
+from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Embedder, Loss
 
@@ -19,7 +20,7 @@ class Refined(Embedder):
     """
 
     class Options(Settings):
-        hidden: int = Field(4096, gt=0)
+        hidden: Width = 4096
         end: Literal["sigmoid", "unit"] = Field("sigmoid", description="signed class vectors need unit")
 
     options: Options

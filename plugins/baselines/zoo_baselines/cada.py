@@ -1,9 +1,9 @@
 """CADA-VAE (Schönfeld et al., 2019): a VAE of features and one of class vectors, with one latent space."""
 
-from typing import Any, Literal, NamedTuple, cast
+from typing import Literal, NamedTuple, cast
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 
 from zoo_baselines.softmax import Softmax
@@ -11,6 +11,7 @@ from zoo_baselines.vaegan import divergence
 from zoo_core.interfaces.batch import Batch, Outputs, TrainingData
 from zoo_core.interfaces.fitting import CHUNK
 from zoo_core.interfaces.layers import Linear, class_side, wide
+from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Part, Parts, Settings
 from zoo_core.interfaces.roles import Embedder, Loss
 
@@ -29,23 +30,29 @@ class Gaussian(NamedTuple):
 
 
 class Latent(Embedder, capturable=True):
-    """The encoder of features. The embedding is the code's mean."""
+    """The encoder of features: [mean; log variance] = MLP(x). The embedding is the mean.
+
+    Shapes: [batch, features] -> embedding and log_variance, each [batch, width].
+    Source: Schönfeld et al., CVPR 2019.
+    """
 
     class Options(Settings):
-        hidden: PositiveInt = 1560
-        width: PositiveInt = 64
+        hidden: Width = 1560
+        width: Width = 64
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         self.widths = {"embedding": options.width, "log_variance": options.width}
         self.encode = mlp(parts.sizes.features, options.hidden, 2 * options.width)
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["features"]
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Options) -> list[str]:
         return ["log_variance"]
 
     def forward(self, inputs: Tensor) -> Outputs:
@@ -53,17 +60,23 @@ class Latent(Embedder, capturable=True):
 
 
 class Coders(Part, capturable=True):
-    """The other three networks: the encoder of class vectors, and the two decoders."""
+    """Three MLPs: Ea(a) = [mean; log variance], and the decoders Dx(z) and Da(z).
+
+    Shapes: [classes, attributes] -> twice [batch, width]; [batch, width] -> [batch, features] and [batch, attributes].
+    Source: Schönfeld et al., CVPR 2019.
+    """
 
     class Options(Settings):
-        class_encoder: PositiveInt = Field(default=1450, description="hidden units")
-        class_decoder: PositiveInt = 665
-        feature_decoder: PositiveInt = 1660
+        class_encoder: Width = Field(default=1450, description="hidden units")
+        class_decoder: Width = 665
+        feature_decoder: Width = 1660
         sampling: Literal["code", "paper"] = Field(
             default="paper", description="code: mean + exp(l) e, with one e for all of a row's dimensions"
         )
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         sizes, width = parts.sizes, parts.embedder.widths["embedding"]
         self.encode_class = mlp(sizes.attributes, options.class_encoder, 2 * width)
@@ -71,11 +84,11 @@ class Coders(Part, capturable=True):
         self.decode_features = mlp(width, options.feature_decoder, sizes.features)
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["embedder.log_variance"]
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Options) -> list[str]:
         return ["latent class codes"]
 
     def of_classes(self, class_vectors: Tensor, labels: Tensor) -> Gaussian:
@@ -101,7 +114,7 @@ class _Term(Loss):
     """Every term is summed over rows and dimensions."""
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Settings) -> list[str]:
         return ["embedder.log_variance", "coders.latent class codes"]
 
     def _codes(self, batch: Batch) -> tuple[Gaussian, Gaussian]:
@@ -128,21 +141,33 @@ class _Term(Loss):
 
 
 class OwnReconstruction(_Term, capturable=True):
-    """|Dx(zx) - x|_1 + |Da(za) - a|_1."""
+    """|Dx(zx) - x|_1 + |Da(za) - a|_1, summed over rows.
+
+    Shapes: [batch, features], [batch, attributes] -> a scalar.
+    Source: Schönfeld et al., CVPR 2019.
+    """
 
     def forward(self, batch: Batch) -> Tensor:
         return self._errors(batch)[0]
 
 
 class CrossReconstruction(_Term, capturable=True):
-    """|Dx(za) - x|_1 + |Da(zx) - a|_1."""
+    """|Dx(za) - x|_1 + |Da(zx) - a|_1, summed over rows.
+
+    Shapes: [batch, features], [batch, attributes] -> a scalar.
+    Source: Schönfeld et al., CVPR 2019.
+    """
 
     def forward(self, batch: Batch) -> Tensor:
         return self._errors(batch)[1]
 
 
 class LatentDivergence(_Term, capturable=True):
-    """Both codes' KL from N(0, I)."""
+    """KL from N(0, I) = sum(mean^2 + v - log v - 1) / 2, summed over rows and over both codes.
+
+    Shapes: two codes, each twice [batch, width] -> a scalar.
+    Source: Schönfeld et al., CVPR 2019.
+    """
 
     def forward(self, batch: Batch) -> Tensor:
         rows, classes = self._codes(batch)
@@ -150,21 +175,32 @@ class LatentDivergence(_Term, capturable=True):
 
 
 class LatentAlignment(_Term, capturable=True):
-    """The distance between a row's code and its class's."""
+    """sqrt(|mean_x - mean_a|^2 + |sd_x - sd_a|^2), between a row's code and its class's, summed over rows.
+
+    Shapes: two codes, each twice [batch, width] -> a scalar.
+    Source: Schönfeld et al., CVPR 2019.
+    """
 
     def forward(self, batch: Batch) -> Tensor:
         return alignment(*self._codes(batch))
 
 
 class LatentSoftmax(Softmax):
-    """A softmax on sampled codes: of real rows for seen classes, and of class vectors for unseen ones."""
+    """W z + b, fitted by cross-entropy on sampled codes: of real rows for seen classes, and of class vectors for
+    unseen ones.
+
+    Shapes: embedding [batch, width], [classes, attributes] -> [batch, classes].
+    Source: Schönfeld et al., CVPR 2019.
+    """
 
     class Options(Softmax.Options):
-        real_per_class: PositiveInt = 200
-        synthetic_per_class: PositiveInt = 400
+        real_per_class: Width = 200
+        synthetic_per_class: Width = 400
+
+    options: Options
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Softmax.Options) -> list[str]:
         return ["coders.latent class codes", "embedder.log_variance"]
 
     @torch.no_grad()

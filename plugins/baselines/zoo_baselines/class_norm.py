@@ -1,13 +1,14 @@
 """CN-ZSL (Skorokhodov and Elhoseiny, 2021): prototypes from a network that normalises across classes."""
 
-from typing import Any, Literal
+from typing import Annotated, Literal
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.layers import wide
+from zoo_core.interfaces.options import Carried, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Comparator
 
@@ -33,15 +34,21 @@ class ClassNorm(nn.Module):
 
 
 class ClassNormCosine(Comparator, capturable=True):
-    """cos(x, p(a)). Training passes the seen classes alone, so no unseen vector enters the statistics."""
+    """cos(x, p(a)). Training passes the seen classes alone, so no unseen vector enters the statistics.
+
+    Shapes: [batch, embedding], [classes, attributes] -> [batch, classes].
+    Source: Skorokhodov and Elhoseiny, ICLR 2021.
+    """
 
     class Options(Settings):
-        hidden: PositiveInt = 1024
-        end: Literal["relu", "linear"] = Field(
+        hidden: Width = 1024
+        end: Annotated[Literal["relu", "linear"], Carried()] = Field(
             default="linear", description="relu, as published, suits no signed feature"
         )
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         hidden, width = options.hidden, parts.embedder.widths["embedding"]
         last = nn.Linear(hidden, width)

@@ -1,7 +1,7 @@
 """ESZSL and SAE. Each is solved in the eigenbases of two Gram matrices, found once for its whole grid."""
 
 from itertools import product
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.fitting import Grid, class_sums, embeddings_of, gram
+from zoo_core.interfaces.layers import bilinear
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Choice, FinalClassifier
 
@@ -20,7 +21,7 @@ class _Bilinear(FinalClassifier):
 
     weight: Tensor
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    def __init__(self, options: Settings, parts: Parts) -> None:
         super().__init__(options, parts)
         self.register_buffer(
             "weight", torch.zeros(parts.embedder.widths["embedding"], parts.sizes.attributes)
@@ -41,11 +42,17 @@ class _Bilinear(FinalClassifier):
 
 
 class ESZSL(_Bilinear):
-    """W = (X'X + alpha I)^-1 X'YA (A'A + beta I)^-1, and the score is x'Wa."""
+    """W = (X'X + alpha I)^-1 X'YA (A'A + beta I)^-1, and the score is x'Wa.
+
+    Shapes: embedding [batch, width], [classes, attributes] -> [batch, classes].
+    Source: Romera-Paredes and Torr, ICML 2015.
+    """
 
     class Options(Settings):
         alpha: Grid = DECADES
         beta: Grid = DECADES
+
+    options: Options
 
     def fit(self, data: TrainingData) -> None:
         self._decompose(data, unit_rows=False, by_rows=False)
@@ -61,16 +68,24 @@ class ESZSL(_Bilinear):
         )
 
     def forward(self, embedded: Outputs, class_vectors: Tensor) -> Tensor:
-        return torch.linalg.multi_dot([embedded["embedding"], self.weight, class_vectors.T])
+        return bilinear(embedded["embedding"], self.weight, class_vectors)
 
 
 class SAE(_Bilinear):
-    """The P that minimises |X - TP|^2 + weight |XP' - T|^2, where T has each row's class vector."""
+    """cos(x, a P), or cos(x P', a) by the encoder's rule.
+
+    P minimises |X - TP|^2 + weight |XP' - T|^2, where T has each row's class vector.
+
+    Shapes: embedding [batch, width], [classes, attributes] -> [batch, classes].
+    Source: Kodirov, Xiang and Gong, CVPR 2017.
+    """
 
     class Options(Settings):
         weight: Grid = DECADES
         rule: Literal["decoder", "encoder"] = "decoder"
         unit_rows: bool = True
+
+    options: Options
 
     def fit(self, data: TrainingData) -> None:
         self._decompose(data, unit_rows=True, by_rows=True)

@@ -3,12 +3,12 @@
 from typing import Any
 
 import torch
-from pydantic import PositiveInt
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from zoo_core.interfaces.layers import class_side, normal_linear, product_dtype, times_transposed, wide
+from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Critic
 
@@ -16,19 +16,25 @@ SLOPE = 0.2
 
 
 class MLPCritic(Critic, capturable=True):
-    """D(x, a) = w . lrelu(W x + V a + b) + c."""
+    """D(x, a) = w . lrelu(W x + V a + b) + c.
+
+    Shapes: [batch, features], [classes, attributes], labels [batch] -> [batch].
+    Source: Xian et al., CVPR 2018.
+    """
 
     class Options(Settings):
-        hidden: PositiveInt = 4096
+        hidden: Width = 4096
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         self.from_features = normal_linear(parts.sizes.features, options.hidden, bias=False)
         self.from_class = normal_linear(parts.sizes.attributes, options.hidden)
         self.out = normal_linear(options.hidden, 1)
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["features"]
 
     def forward(self, features: Tensor, class_vectors: Tensor, labels: Tensor) -> Tensor:

@@ -1,18 +1,20 @@
 """Embedders that belong to no one method."""
 
-from typing import Any
-
 from torch import Tensor
 
 from zoo_core.interfaces.batch import Outputs
-from zoo_core.interfaces.part import Parts
+from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Embedder
 
 
 class Identity(Embedder, capturable=True):
-    """The scaled features are the embedding."""
+    """h = x: the scaled features are the embedding.
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    Shapes: [batch, features] -> embedding [batch, features].
+    Source: common practice.
+    """
+
+    def __init__(self, options: Settings, parts: Parts) -> None:
         super().__init__(options, parts)
         self.widths = {"embedding": parts.sizes.features}
 

@@ -1,27 +1,32 @@
 """What TF-VAEGAN (Narayan et al., 2020) adds to f-VAEGAN: a descriptor decoder, and feedback from it."""
 
-from typing import Any
-
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from zoo_baselines.generator import Network
+from zoo_baselines.generator import MLPGenerator, Network
 from zoo_baselines.vaegan import VAEGenerator
 from zoo_core.interfaces.batch import Batch, Outputs, Source, needs_for
 from zoo_core.interfaces.layers import normal_linear, wide
+from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Part, Parts, Settings
 from zoo_core.interfaces.roles import Embedder, Loss
 
 
 class Decoded(Embedder, capturable=True):
-    """Dec: x -> h -> a class vector of unit length. The embedding is [x; Dec(x); h]."""
+    """h = lrelu(W x + b), and Dec(x) = unit(U h + c). The embedding is [x; Dec(x); h].
+
+    Shapes: [batch, features] -> embedding, descriptor [batch, attributes], hidden [batch, hidden].
+    Source: Narayan et al., ECCV 2020.
+    """
 
     class Options(Settings):
-        hidden: PositiveInt = 4096
+        hidden: Width = 4096
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         sizes = parts.sizes
         self.widths = {"descriptor": sizes.attributes, "hidden": options.hidden}
@@ -30,11 +35,11 @@ class Decoded(Embedder, capturable=True):
         self.out = normal_linear(options.hidden, sizes.attributes)
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["features"]
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Options) -> list[str]:
         return ["descriptor", "hidden"]
 
     def forward(self, inputs: Tensor) -> Outputs:
@@ -53,13 +58,19 @@ def descriptor_error(residuals: Tensor) -> Tensor:
 
 
 class DescriptorError(Loss, capturable=True):
-    """R = mean of sum |r|^3 / |r|_2, where r is the decoded vector less the row's class vector at unit length."""
+    """R = mean of sum |r|^3 / |r|_2, where r is the decoded vector less the row's class vector at unit length.
+
+    Shapes: descriptor [batch, attributes] -> a scalar.
+    Source: the code of Narayan et al., ECCV 2020.
+    """
 
     class Options(Settings):
         on: Source = "real"
 
+    options: Options
+
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return needs_for(options.on, "embedder.descriptor")
 
     def forward(self, batch: Batch) -> Tensor:
@@ -68,9 +79,13 @@ class DescriptorError(Loss, capturable=True):
 
 
 class Feedback(Part, capturable=True):
-    """F: the decoder's hidden units -> a correction to the generator's."""
+    """F(x) = lrelu(U lrelu(W h(x) + b) + c), where h is the decoder's hidden layer: a correction to the generator's.
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    Shapes: [batch, features] -> [batch, the generator's hidden].
+    Source: Narayan et al., ECCV 2020.
+    """
+
+    def __init__(self, options: Settings, parts: Parts) -> None:
         super().__init__(options, parts)
         hidden = parts.generator.options.hidden
         first = normal_linear(parts.embedder.widths["hidden"], hidden)
@@ -79,11 +94,11 @@ class Feedback(Part, capturable=True):
         )
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Settings) -> list[str]:
         return ["generator.feedback input", "embedder.hidden"]
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Settings) -> list[str]:
         return ["correction"]
 
     def forward(self, features: Tensor) -> Tensor:
@@ -93,21 +108,26 @@ class Feedback(Part, capturable=True):
 
 
 class FeedbackGenerator(VAEGenerator, capturable=True):
-    """Generates, then generates again from the same noise with the feedback on the first try.
+    """end(U (h + weight F(first try)) + c), where h is the generator's hidden layer, and the first try has no feedback.
 
     Epochs alternate: one without feedback, one with. So two of them are one of the paper's.
+
+    Shapes: [classes, attributes], labels [batch] -> [batch, features].
+    Source: Narayan et al., ECCV 2020.
     """
 
     class Options(VAEGenerator.Options):
         in_training: NonNegativeFloat = Field(default=1.0, description="the feedback's weight")
         in_synthesis: NonNegativeFloat = 1.0
 
+    options: Options
+
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: MLPGenerator.Options) -> list[str]:
         return [*super().needs(options), "feedback.correction"]
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: VAEGenerator.Options) -> list[str]:
         return [*super().offers(options), "feedback input"]
 
     def replay_phase(self, epoch: int) -> bool:

@@ -1,15 +1,16 @@
 """The conditional generator of f-CLSWGAN (Xian et al., 2018), which later methods keep."""
 
 from copy import deepcopy
-from typing import Any, Literal
+from typing import Annotated, Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Batch
 from zoo_core.interfaces.layers import class_side, normal_linear, wide
+from zoo_core.interfaces.options import Carried, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Generator
 
@@ -40,12 +41,16 @@ class Network(nn.Module):
 
 
 class MLPGenerator(Generator, capturable=True):
-    """G(a, e) with e ~ N(0, I)."""
+    """G(a, e) = end(U lrelu(W e + V a + b) + c), with e ~ N(0, I).
+
+    Shapes: [classes, attributes], labels [batch] -> [batch, features].
+    Source: Xian et al., CVPR 2018.
+    """
 
     class Options(Settings):
-        hidden: PositiveInt = 4096
-        noise: PositiveInt | None = Field(default=None, description="default: the class vectors' width")
-        end: Literal["relu", "sigmoid", "linear"] = Field(
+        hidden: Width = 4096
+        noise: Width | None = Field(default=None, description="default: the class vectors' width")
+        end: Annotated[Literal["relu", "sigmoid", "linear"], Carried(when_added="linear")] = Field(
             default="relu", description="signed features need linear"
         )
         jitter: NonNegativeFloat = Field(
@@ -55,9 +60,11 @@ class MLPGenerator(Generator, capturable=True):
             default=0.0, ge=0, lt=1, description="synthesise from weights averaged at this decay"
         )
 
+    options: Options
+
     updates: Tensor
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         sizes = parts.sizes
         self.noise = options.noise or sizes.attributes
@@ -66,7 +73,7 @@ class MLPGenerator(Generator, capturable=True):
         self.register_buffer("updates", torch.zeros(()))
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["features"]
 
     def _draw(self, labels: Tensor) -> Tensor:

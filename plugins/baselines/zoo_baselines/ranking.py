@@ -1,6 +1,6 @@
 """The bilinear comparator, and the ranking losses of DeViSE, ALE and SJE."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from pydantic import Field, PositiveFloat
@@ -8,25 +8,32 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Batch, Source, needs_for
+from zoo_core.interfaces.layers import bilinear
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Comparator, Loss
 
 
 class Bilinear(Comparator, capturable=True):
-    """x'Wa."""
+    """f(x, a) = x'Wa.
+
+    Shapes: [batch, embedding], [classes, attributes] -> [batch, classes].
+    Source: Frome et al., NIPS 2013; Akata et al., TPAMI 2016.
+    """
 
     class Options(Settings):
         start: Literal["uniform", "zero"] = Field(
             default="zero", description="uniform: in [0, 1), with unit columns"
         )
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         start = F.normalize(torch.rand(parts.embedder.widths["embedding"], parts.sizes.attributes), dim=0)
         self.weight = nn.Parameter(start if options.start == "uniform" else torch.zeros_like(start))
 
     def forward(self, embeddings: Tensor, class_vectors: Tensor) -> Tensor:
-        return torch.linalg.multi_dot([embeddings, self.weight, class_vectors.T])
+        return bilinear(embeddings, self.weight, class_vectors)
 
 
 def violations(scores: Tensor, labels: Tensor, margin: float) -> Tensor:
@@ -46,8 +53,10 @@ class _Hinge(Loss):
         on: Source = "real"
         margin: PositiveFloat = 1.0
 
+    options: Options
+
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return needs_for(options.on, "comparator", "embedder")
 
     def _violations(self, batch: Batch) -> Tensor:
@@ -55,21 +64,34 @@ class _Hinge(Loss):
 
 
 class SumHinge(_Hinge, capturable=True):
-    """DeViSE: the sum of the violations."""
+    """DeViSE: the mean over rows of sum_c max(0, margin + f_c - f_y), for c other than y.
+
+    Shapes: scores [batch, seen], labels [batch] -> a scalar.
+    Source: Frome et al., NIPS 2013.
+    """
 
     def forward(self, batch: Batch) -> Tensor:
         return self._violations(batch).sum(1).mean()
 
 
 class RankHinge(_Hinge, capturable=True):
-    """ALE: that sum, weighted so that the top of the ranking counts most."""
+    """ALE: sum_c max(0, margin + f_c - f_y) times (1 + 1/2 + ... + 1/r) / r, where r classes violate, so that the top
+    of the ranking counts most.
+
+    Shapes: scores [batch, seen], labels [batch] -> a scalar.
+    Source: Akata et al., TPAMI 2016.
+    """
 
     def forward(self, batch: Batch) -> Tensor:
         return weighted_by_rank(self._violations(batch)).mean()
 
 
 class MaxHinge(_Hinge, capturable=True):
-    """SJE: the largest violation."""
+    """SJE: the mean over rows of max_c max(0, margin + f_c - f_y), for c other than y.
+
+    Shapes: scores [batch, seen], labels [batch] -> a scalar.
+    Source: Akata et al., CVPR 2015.
+    """
 
     def forward(self, batch: Batch) -> Tensor:
         return self._violations(batch).amax(1).mean()

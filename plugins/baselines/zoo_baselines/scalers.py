@@ -1,24 +1,27 @@
 """Fixed maps of features and class vectors."""
 
-from typing import Any
-
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 from torch.nn import functional as F
 
-from zoo_core.interfaces.fitting import at_most, principal_axes, tamed
+from zoo_core.interfaces.fitting import at_most, principal_axes, signed_power
+from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Scaler
 
 
 class MinMax(Scaler):
-    """Maps each dimension of the training rows to [0, 1]. Other rows are not clipped."""
+    """(x - min) / (max - min), by each dimension of the training rows. Other rows are not clipped.
+
+    Shapes: [rows, width] -> the same.
+    Source: the code of Xian et al., CVPR 2018.
+    """
 
     low: Tensor
     span: Tensor
 
-    def __init__(self, options: Any, parts: Parts, width: int) -> None:
+    def __init__(self, options: Settings, parts: Parts, width: int) -> None:
         super().__init__(options, parts, width)
         self.register_buffer("low", torch.zeros(width))
         self.register_buffer("span", torch.ones(width))
@@ -33,7 +36,11 @@ class MinMax(Scaler):
 
 
 class Standard(MinMax):
-    """Gives each dimension of the training rows mean 0 and standard deviation 1."""
+    """(x - mean) / standard deviation, by each dimension of the training rows.
+
+    Shapes: [rows, width] -> the same.
+    Source: common practice.
+    """
 
     def fit(self, rows: Tensor, labels: Tensor) -> None:
         spread, self.low = torch.std_mean(rows, dim=0, correction=0)
@@ -41,13 +48,19 @@ class Standard(MinMax):
 
 
 class Unit(Scaler):
-    """Scales each row to one length."""
+    """length x / |x|.
+
+    Shapes: [rows, width] -> the same.
+    Source: common practice.
+    """
 
     class Options(Settings):
         length: PositiveFloat = 1.0
         per_entry: bool = Field(
             default=False, description="multiplies the length by the square root of the width"
         )
+
+    options: Options
 
     def forward(self, rows: Tensor) -> Tensor:
         return F.normalize(rows, dim=1) * (
@@ -56,14 +69,22 @@ class Unit(Scaler):
 
 
 class Centred(Scaler):
-    """Takes out what all rows share. Class vectors are mostly that: their cosines are often above 0.7."""
+    """length unit(unit(x) - m), where m is the mean of the unit rows.
+
+    Class vectors are mostly what they all share: their cosines are often above 0.7.
+
+    Shapes: [rows, width] -> the same.
+    Source: this project.
+    """
 
     class Options(Settings):
         length: PositiveFloat = 4.0
 
+    options: Options
+
     mean: Tensor
 
-    def __init__(self, options: Any, parts: Parts, width: int) -> None:
+    def __init__(self, options: Options, parts: Parts, width: int) -> None:
         super().__init__(options, parts, width)
         self.register_buffer("mean", torch.zeros(width))
 
@@ -75,13 +96,16 @@ class Centred(Scaler):
 
 
 class Principal(Scaler):
-    """A square root, unit length, the leading principal components, and a fixed length again.
+    """length unit((unit(sign(x) |x|^power) - m) V), where V has the leading principal axes, partly whitened.
 
     The first layers of a model then cost a fraction of what they do on 2,048 or 4,096 raw features.
+
+    Shapes: [rows, width] -> [rows, components].
+    Source: this project.
     """
 
     class Options(Settings):
-        components: PositiveInt = 384
+        components: Width = 384
         power: PositiveFloat = Field(
             default=0.5, description="for features that are never negative, as a ReLU's"
         )
@@ -90,47 +114,54 @@ class Principal(Scaler):
         )
         length: PositiveFloat = 10.0
 
+    options: Options
+
     mean: Tensor
     axes: Tensor
     power: Tensor
 
-    def __init__(self, options: Any, parts: Parts, width: int) -> None:
+    def __init__(self, options: Options, parts: Parts, width: int) -> None:
         super().__init__(options, parts, self._width(options, parts, width))
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("power", torch.ones(()))
         self.register_buffer("axes", torch.zeros(width, self.width))
 
     @staticmethod
-    def _width(options: Any, parts: Parts, width: int) -> int:
+    def _width(options: Options, parts: Parts, width: int) -> int:
         return min(options.components, width)
 
     def fit(self, rows: Tensor, labels: Tensor) -> None:
         self.power.fill_(self.options.power if rows.min() >= 0 else 1)
-        rows = tamed(rows[at_most(len(rows))], self.power.item())
+        rows = signed_power(rows[at_most(len(rows))], self.power.item())
         self.mean = rows.mean(0)
         variance, axes = principal_axes(rows.sub_(self.mean), self.width)
         self.axes.zero_()[:, : len(variance)] = axes / (variance + variance.mean()) ** self.options.whiten
 
     def forward(self, rows: Tensor) -> Tensor:
         return (
-            F.normalize((tamed(rows, self.power.item()) - self.mean) @ self.axes, dim=1) * self.options.length
+            F.normalize((signed_power(rows, self.power) - self.mean) @ self.axes, dim=1) * self.options.length
         )
 
 
 class Span(Principal):
-    """Class vectors, centred on the seen classes and kept to the directions in which those differ.
+    """length unit((unit(a) - m) V), where m is the seen classes' mean, and V has the directions in which they differ.
 
     Training never touches the weights along any other direction, so there they add only noise.
+
+    Shapes: [classes, attributes] -> [classes, at most seen - 1].
+    Source: this project.
     """
 
     class Options(Principal.Options):
-        components: PositiveInt = 256
+        components: Width = 256
         power: PositiveFloat = 1.0
         whiten: float = Field(
             default=0.0, ge=0, le=0.5, description="divide by (variance + its mean) to this power"
         )
         length: PositiveFloat = 4.0
 
+    options: Options
+
     @staticmethod
-    def _width(options: Any, parts: Parts, width: int) -> int:
+    def _width(options: Principal.Options, parts: Parts, width: int) -> int:
         return min(options.components, width, parts.sizes.seen - 1)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 from math import ceil
-from typing import Any
+from typing import Annotated
 
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -13,6 +13,7 @@ from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.descent import Descent, Optimiser
 from zoo_core.interfaces.fitting import CHUNK
 from zoo_core.interfaces.layers import normal_linear
+from zoo_core.interfaces.options import Count, Repeats, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import FinalClassifier
 
@@ -46,8 +47,10 @@ def full_batches(rows: int, size: int, steps: int, device: torch.device) -> Iter
 
 
 class SoftmaxSettings(Settings):
-    epochs: PositiveInt = 25
-    least_steps: NonNegativeInt = Field(default=0, description="trains for longer on small data")
+    epochs: Count = 25
+    least_steps: Annotated[NonNegativeInt, Repeats()] = Field(
+        default=0, description="trains for longer on small data"
+    )
     most_steps: PositiveInt | None = Field(default=None, description="stops early on large data")
     rate: PositiveFloat = 1e-3
 
@@ -60,11 +63,12 @@ def entropy_gradients(layer: nn.Linear, rows: Tensor, labels: Tensor) -> tuple[T
 
 
 @torch.no_grad()
-def train_softmax(target: nn.Linear, embeddings: Tensor, labels: Tensor, options: Any, epochs: int) -> None:
+def train_softmax(
+    target: nn.Linear, embeddings: Tensor, labels: Tensor, options: SoftmaxSettings, size: int, epochs: int
+) -> None:
     """Give `target` the weights of a linear softmax that is trained from a fresh start."""
     layer = normal_linear(target.in_features, target.out_features).to(embeddings.device)
     optimiser = Descent(layer.parameters(), Optimiser(rate=options.rate, betas=(0.5, 0.999)))
-    size = options.batch or options.synthetic_per_class
     steps = max(epochs * ceil(len(labels) / size), options.least_steps)
     steps = min(steps, options.most_steps or steps)
     for index in full_batches(len(labels), size, steps, labels.device):
@@ -75,28 +79,36 @@ def train_softmax(target: nn.Linear, embeddings: Tensor, labels: Tensor, options
 
 
 class Softmax(FinalClassifier):
-    """One linear layer over all classes, and a second one over the unseen classes for conventional ZSL."""
+    """W h + b over all classes, fitted by cross-entropy on real and synthetic rows.
+
+    A second layer, over the unseen classes, serves conventional ZSL.
+
+    Shapes: embedding [batch, width], [classes, attributes] -> [batch, classes].
+    Source: Xian et al., CVPR 2018.
+    """
 
     refits = True
 
     class Options(SoftmaxSettings):
-        synthetic_per_class: PositiveInt = 100
+        synthetic_per_class: Width = 100
         batch: PositiveInt | None = Field(default=None, description="default: synthetic_per_class")
         most_synthetic: PositiveInt | None = Field(
             default=None, description="in all; shared out among the classes"
         )
-        zsl_epochs: NonNegativeInt = Field(
+        zsl_epochs: Annotated[NonNegativeInt, Repeats()] = Field(
             default=100, description="0: ZSL uses the main layer's unseen scores"
         )
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         sizes, width = parts.sizes, parts.embedder.widths["embedding"]
         self.all = normal_linear(width, sizes.classes)
         self.unseen = normal_linear(width, sizes.classes - sizes.seen) if options.zsl_epochs else None
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["generator", "embedder"]
 
     def _per_class(self, data: TrainingData) -> int:
@@ -108,11 +120,17 @@ class Softmax(FinalClassifier):
 
     def fit(self, data: TrainingData) -> None:
         embeddings, labels = self._rows(data)
-        train_softmax(self.all, embeddings, labels, self.options, self.options.epochs)
+        size = self.options.batch or self.options.synthetic_per_class
+        train_softmax(self.all, embeddings, labels, self.options, size, self.options.epochs)
         if self.unseen:
             new = labels >= data.seen
             train_softmax(
-                self.unseen, embeddings[new], labels[new] - data.seen, self.options, self.options.zsl_epochs
+                self.unseen,
+                embeddings[new],
+                labels[new] - data.seen,
+                self.options,
+                size,
+                self.options.zsl_epochs,
             )
 
     def forward(self, embedded: Outputs, class_vectors: Tensor) -> Tensor:

@@ -1,7 +1,5 @@
 """What f-CLSWGAN adds to a WGAN: a classifier of real features, which synthetic ones must satisfy."""
 
-from typing import Any
-
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -12,18 +10,22 @@ from zoo_core.interfaces.roles import Loss
 
 
 class SeenSoftmax(Part, capturable=True):
-    """K: features -> logits of the seen classes."""
+    """K(x) = W x + b: logits of the seen classes.
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    Shapes: [batch, features] -> [batch, seen].
+    Source: Xian et al., CVPR 2018.
+    """
+
+    def __init__(self, options: Settings, parts: Parts) -> None:
         super().__init__(options, parts)
         self.logits = normal_linear(parts.sizes.features, parts.sizes.seen)
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Settings) -> list[str]:
         return ["features"]
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Settings) -> list[str]:
         return ["logits of features"]
 
     def forward(self, features: Tensor) -> Tensor:
@@ -31,13 +33,19 @@ class SeenSoftmax(Part, capturable=True):
 
 
 class TeacherEntropy(Loss, capturable=True):
-    """CE(K(x), y)."""
+    """-mean log softmax(K(x))_y, where K is the classifier of real features.
+
+    Shapes: [batch, features], labels [batch] -> a scalar.
+    Source: Xian et al., CVPR 2018.
+    """
 
     class Options(Settings):
         on: Source = "real"
 
+    options: Options
+
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return needs_for(options.on, "teacher.logits of features")
 
     def forward(self, batch: Batch) -> Tensor:

@@ -1,6 +1,6 @@
 """What f-VAEGAN (Xian et al., 2019) adds to a WGAN: an encoder, which makes the generator a VAE's decoder."""
 
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 import torch
 from pydantic import Field
@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from zoo_baselines.generator import MLPGenerator
 from zoo_core.interfaces.batch import Batch
 from zoo_core.interfaces.layers import class_side, normal_linear, wide
+from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Part, Parts, Settings
 from zoo_core.interfaces.roles import Loss
 
@@ -20,19 +21,25 @@ def divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
 
 
 class VAEGenerator(MLPGenerator, capturable=True):
-    """The conditional MLP, whose noise in training is the encoder's code of the real row."""
+    """G(a, z): the conditional MLP, where in training z ~ N(mean, variance) is the encoder's code of the real row.
+
+    Shapes: [classes, attributes], labels [batch] -> [batch, features].
+    Source: Xian et al., CVPR 2019.
+    """
 
     class Options(MLPGenerator.Options):
         fakes: Literal["encoder", "prior"] = Field(
             default="encoder", description="the noise of what the critic is shown"
         )
 
+    options: Options
+
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: MLPGenerator.Options) -> list[str]:
         return ["features", "encoder.code"]
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Options) -> list[str]:
         return ["reconstruction", *(["sigmoid end"] if options.end == "sigmoid" else [])]
 
     def posterior(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -60,12 +67,18 @@ class VAEGenerator(MLPGenerator, capturable=True):
 
 
 class Encoder(Part, capturable=True):
-    """[x; a] -> hidden -> twice the code's size -> the code's mean and log-variance."""
+    """[mean; log variance] = MLP([x; a]), of the generator's noise.
+
+    Shapes: [batch, features], [classes, attributes], labels [batch] -> twice [batch, noise].
+    Source: Xian et al., CVPR 2019.
+    """
 
     class Options(Settings):
-        hidden: int = Field(default=4096, gt=0)
+        hidden: Width = 4096
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         code = cast(MLPGenerator, parts.generator).noise
         self.from_features = normal_linear(parts.sizes.features, options.hidden, bias=False)
@@ -78,11 +91,11 @@ class Encoder(Part, capturable=True):
         )
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["generator.reconstruction"]
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Options) -> list[str]:
         return ["code"]
 
     def forward(self, features: Tensor, class_vectors: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
@@ -91,15 +104,21 @@ class Encoder(Part, capturable=True):
 
 
 class Reconstruction(Loss, capturable=True):
-    """The error of the generator's reconstruction, summed over dimensions and averaged over rows."""
+    """mean over rows of sum_d e(G(a, z)_d, x_d), where z is x's code, and e the squared error or the binary cross-entropy.
+
+    Shapes: [batch, features] -> a scalar.
+    Source: Xian et al., CVPR 2019.
+    """
 
     class Options(Settings):
         error: Literal["bce", "squared"] = Field(
             default="squared", description="bce, as published, needs features in [0, 1]"
         )
 
+    options: Options
+
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return [
             "generator.reconstruction",
             "encoder",
@@ -117,10 +136,14 @@ class Reconstruction(Loss, capturable=True):
 
 
 class CodeDivergence(Loss, capturable=True):
-    """KL of the encoder's code from N(0, I), averaged over rows."""
+    """KL(N(mean, v) || N(0, I)) = sum(mean^2 + v - log v - 1) / 2, averaged over rows.
+
+    Shapes: twice [batch, noise] -> a scalar.
+    Source: Xian et al., CVPR 2019.
+    """
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Settings) -> list[str]:
         return ["encoder.code", "generator.reconstruction"]
 
     def forward(self, batch: Batch) -> Tensor:

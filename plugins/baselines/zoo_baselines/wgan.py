@@ -1,7 +1,5 @@
 """The three terms of WGAN-GP (Gulrajani et al., 2017), for any generator and any critic."""
 
-from typing import Any
-
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
@@ -13,11 +11,11 @@ from zoo_core.interfaces.roles import Loss
 
 class _CriticLoss(Loss):
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Settings) -> list[str]:
         return ["critic", "generator"]
 
     @classmethod
-    def passes_no_gradient_to(cls, options: Any) -> list[str]:
+    def passes_no_gradient_to(cls, options: Settings) -> list[str]:
         return ["generator"]
 
     def _terms(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -30,31 +28,44 @@ class _CriticLoss(Loss):
 
 
 class Wasserstein(_CriticLoss, capturable=True):
-    """mean D(synthetic, a) - mean D(real, a)."""
+    """mean D(synthetic, a) - mean D(real, a).
+
+    Shapes: real and synthetic rows [batch, features] -> a scalar.
+    Source: Gulrajani et al., NIPS 2017; Xian et al., CVPR 2018.
+    """
 
     def forward(self, batch: Batch) -> Tensor:
         return self._terms(batch)[0]
 
 
 class GradientPenalty(_CriticLoss, capturable=True):
-    """mean (|dD/dx| - 1)^2, at a random point between each real row and its synthetic twin."""
+    """mean (|dD/dx| - 1)^2, at a random point between each real row and its synthetic twin.
+
+    Shapes: real and synthetic rows [batch, features] -> a scalar.
+    Source: Gulrajani et al., NIPS 2017.
+    """
 
     def forward(self, batch: Batch) -> Tensor:
         return self._terms(batch)[1]
 
 
 class AdaptivePenalty(GradientPenalty, capturable=True):
-    """The penalty of the VAE-GANs' code. Its weight grows by a tenth when its mean is above 1.05, and
-    shrinks when that is below 1.001."""
+    """mean (|dD/dx| - 1)^2, with a weight that grows by a tenth when its recent mean is above 1.05, and shrinks below 1.001.
+
+    Shapes: real and synthetic rows [batch, features] -> a scalar.
+    Source: the code of Narayan et al., ECCV 2020.
+    """
 
     class Options(Settings):
         every: PositiveInt = Field(default=5, description="updates between changes")
+
+    options: Options
 
     scale: Tensor
     recent: Tensor
     updates: Tensor
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         self.register_buffer("scale", torch.ones(()))
         self.register_buffer("recent", torch.zeros(options.every))
@@ -71,10 +82,14 @@ class AdaptivePenalty(GradientPenalty, capturable=True):
 
 
 class Adversarial(Loss, capturable=True):
-    """-mean D(synthetic, a)."""
+    """-mean D(synthetic, a).
+
+    Shapes: realness [batch] -> a scalar.
+    Source: Xian et al., CVPR 2018.
+    """
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Settings) -> list[str]:
         return ["generator", "critic"]
 
     def forward(self, batch: Batch) -> Tensor:

@@ -1,7 +1,6 @@
 """Zero-shot logit adjustment (Chen et al., 2022): a final classifier for any generator."""
 
 from math import ceil, log
-from typing import Any
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -12,6 +11,7 @@ from zoo_baselines.softmax import full_batches, real_and_synthetic
 from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.descent import Descent, Optimiser
 from zoo_core.interfaces.layers import normal_linear
+from zoo_core.interfaces.options import Count, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import FinalClassifier
 
@@ -23,27 +23,33 @@ def offsets(labels: Tensor, seen: int, classes: int, sigma: float) -> Tensor:
 
 
 class ZLA(FinalClassifier):
-    """Cosines to prototypes that a network makes of class vectors. The offsets act in training only."""
+    """cos(x, M(a)). The network M is trained by cross-entropy on cos / temperature + `offsets`, which act in training only.
+
+    Shapes: embedding [batch, width], [classes, attributes] -> [batch, classes].
+    Source: Chen et al., IJCAI 2022.
+    """
 
     refits = True
 
     class Options(Settings):
         sigma: PositiveFloat = Field(default=30.0, description="larger favours the unseen classes")
-        synthetic_per_class: PositiveInt = 10
-        hidden: PositiveInt = 1024
+        synthetic_per_class: Width = 10
+        hidden: Width = 1024
         temperature: PositiveFloat = 0.04
-        epochs: PositiveInt = 60
-        steps: PositiveInt | None = Field(default=None, description="in place of epochs")
+        epochs: Count = 60
+        steps: Count | None = Field(default=None, description="in place of epochs")
         batch: PositiveInt = 512
         rate: PositiveFloat = Field(default=1e-4, description="halved half-way")
         weight_decay: NonNegativeFloat = 1e-4
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         self.prototypes = self._network()
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["generator", "embedder"]
 
     def _network(self) -> nn.Sequential:

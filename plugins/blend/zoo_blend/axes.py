@@ -1,35 +1,42 @@
 """The space that `blend` works in."""
 
-from typing import Any
-
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat
 from torch import Tensor
 
-from zoo_core.interfaces.fitting import at_most, class_sums, gram, principal_axes, tamed
+from zoo_core.interfaces.fitting import at_most, class_sums, gram, principal_axes, signed_power
+from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Scaler
 
 
 class WithinClassAxes(Scaler):
-    """A signed square root, unit length, and the leading principal components, turned so that the
-    within-class covariance is diagonal. Whitening, at any shrinkage, is then one factor for each dimension."""
+    """(unit(sign(x) |x|^power) - m) V R: principal components V, turned by R so that the within-class covariance is
+    diagonal.
+
+    Whitening, at any shrinkage, is then one factor for each dimension.
+
+    Shapes: [rows, width] -> [rows, components].
+    Source: this project.
+    """
 
     class Options(Settings):
-        components: PositiveInt = 1024
+        components: Width = 1024
         power: PositiveFloat = 0.5
+
+    options: Options
 
     mean: Tensor
     axes: Tensor
 
-    def __init__(self, options: Any, parts: Parts, width: int) -> None:
+    def __init__(self, options: Options, parts: Parts, width: int) -> None:
         super().__init__(options, parts, min(options.components, width))
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("axes", torch.zeros(width, self.width))
 
     def fit(self, rows: Tensor, labels: Tensor) -> None:
         index = at_most(len(rows))
-        rows, labels = tamed(rows[index], self.options.power), labels[index]
+        rows, labels = signed_power(rows[index], self.options.power), labels[index]
         self.mean = rows.mean(0)
         _, axes = principal_axes(rows.sub_(self.mean), self.width)
         rows = rows @ axes
@@ -38,4 +45,4 @@ class WithinClassAxes(Scaler):
         self.axes.zero_()[:, : len(turn)] = axes @ turn.to(axes)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return (tamed(rows, self.options.power) - self.mean) @ self.axes
+        return (signed_power(rows, self.options.power) - self.mean) @ self.axes

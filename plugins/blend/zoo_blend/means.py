@@ -1,7 +1,6 @@
 """The classifier of `blend`: class means in a whitened space, predicted for classes that have no rows."""
 
 from itertools import product
-from typing import Any
 
 import torch
 from pydantic import Field, NonNegativeFloat
@@ -15,13 +14,16 @@ from zoo_core.interfaces.roles import Choice, FinalClassifier
 
 
 class KernelMeans(FinalClassifier):
-    """Scores by cosine to a mean for each class.
+    """score(x, c) = cos(whitened x, mean_c) + doubt_c.
 
     1. Whiten each dimension by its within-class variance plus `shrinkage` times the mean of those.
     2. Regress the seen classes' means on their vectors, under the kernel exp((cos - 1) / width).
     3. An unseen class's mean is the prediction. A seen class's is its own, moved a little towards that.
     4. A prediction far from every seen class is a poor match even for its own rows, so an unseen class's
        score rises with the regression's predictive variance.
+
+    Shapes: embedding [batch, width], [classes, attributes] -> [batch, classes].
+    Source: this project.
     """
 
     class Options(Settings):
@@ -33,11 +35,13 @@ class KernelMeans(FinalClassifier):
         )
         doubt: NonNegativeFloat = Field(default=0.15, description="the weight of the predictive variance")
 
+    options: Options
+
     scale: Tensor
     means: Tensor
     kernel_settings: Tensor
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         seen, width = parts.sizes.seen, parts.embedder.widths["embedding"]
         self.register_buffer("scale", torch.ones(width))

@@ -1,7 +1,5 @@
 """The paper's basic hybrid: features embedded in the class vectors' own space, under a ranking loss."""
 
-from typing import Any
-
 import torch
 from pydantic import PositiveFloat
 from torch import Tensor
@@ -13,19 +11,23 @@ from zoo_core.interfaces.roles import Comparator, Embedder, Loss
 
 
 class Semantic(Embedder, capturable=True):
-    """E(x) = W x + b, as wide as a class vector."""
+    """E(x) = W x + b, as wide as a class vector.
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    Shapes: [batch, features] -> embedding [batch, attributes].
+    Source: Han et al., CVPR 2021: the basic hybrid.
+    """
+
+    def __init__(self, options: Settings, parts: Parts) -> None:
         super().__init__(options, parts)
         self.widths = {"embedding": parts.sizes.attributes}
         self.embed = normal_linear(parts.sizes.features, parts.sizes.attributes)
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Settings) -> list[str]:
         return ["features"]
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Settings) -> list[str]:
         return ["embedding in class-vector space"]
 
     def forward(self, inputs: Tensor) -> Outputs:
@@ -33,10 +35,14 @@ class Semantic(Embedder, capturable=True):
 
 
 class Dot(Comparator, capturable=True):
-    """a . E(x)."""
+    """a . E(x).
+
+    Shapes: [batch, embedding], [classes, attributes] -> [batch, classes].
+    Source: Han et al., CVPR 2021: the basic hybrid.
+    """
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Settings) -> list[str]:
         return ["embedder.embedding in class-vector space"]
 
     def forward(self, embeddings: Tensor, class_vectors: Tensor) -> Tensor:
@@ -49,14 +55,20 @@ def ranking_loss(scores: Tensor, labels: Tensor, rivals: Tensor, margin: float) 
 
 
 class Ranking(Loss, capturable=True):
-    """Each row's rival is another seen class, drawn uniformly."""
+    """mean max(0, margin - f_y + f_c), where each row's rival c is another seen class, drawn uniformly.
+
+    Shapes: scores [batch, seen], labels [batch] -> a scalar.
+    Source: Han et al., CVPR 2021: the basic hybrid.
+    """
 
     class Options(Settings):
         on: Source = "real"
         margin: PositiveFloat = 1.0
 
+    options: Options
+
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return needs_for(options.on, "embedder", "comparator")
 
     def forward(self, batch: Batch) -> Tensor:

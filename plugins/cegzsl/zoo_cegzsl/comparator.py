@@ -1,25 +1,30 @@
 """The comparator F and the class-level contrastive loss."""
 
-from typing import Any
-
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat
 from torch import Tensor
 from torch.nn import functional as F
 
 from zoo_cegzsl.pairs import pair_scores
 from zoo_core.interfaces.batch import Batch, Source, needs_for
 from zoo_core.interfaces.layers import normal_linear, wide
+from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Comparator, Loss
 
 
 class Relation(Comparator, capturable=True):
-    """F(h, a) = w . lrelu(U h + V a + b). The paper's last bias is left out: it cancels in every use."""
+    """F(h, a) = w . lrelu(U h + V a + b). The paper's last bias is left out: it cancels in every use.
+
+    Shapes: [batch, embedding], [classes, attributes] -> [batch, classes].
+    Source: Han et al., CVPR 2021.
+    """
 
     class Options(Settings):
-        hidden: PositiveInt = 1024
+        hidden: Width = 1024
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         self.from_embedding = normal_linear(parts.embedder.widths["embedding"], options.hidden, bias=False)
         self.from_class = normal_linear(parts.sizes.attributes, options.hidden)
@@ -31,14 +36,20 @@ class Relation(Comparator, capturable=True):
 
 
 class ClassContrast(Loss, capturable=True):
-    """Cross-entropy over every seen class, in the batch or not."""
+    """-mean log softmax(F(h, a) / temperature)_y, over every seen class, in the batch or not.
+
+    Shapes: scores [batch, seen], labels [batch] -> a scalar.
+    Source: Han et al., CVPR 2021.
+    """
 
     class Options(Settings):
         on: Source = "real"
         temperature: PositiveFloat = 0.1
 
+    options: Options
+
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return needs_for(options.on, "embedder", "comparator")
 
     def forward(self, batch: Batch) -> Tensor:

@@ -1,28 +1,33 @@
 """The embedding function E and the projection head H."""
 
-from typing import Any
-
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Outputs
 from zoo_core.interfaces.layers import normal_linear, wide
+from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Embedder
 
 
 class Contrastive(Embedder, capturable=True):
-    """embedding: h = relu(E x). projection: z = H(h), of unit length."""
+    """embedding: h = relu(E x). projection: z = H(h), of unit length.
+
+    Shapes: [batch, features] -> embedding [batch, width], projection [batch, projection].
+    Source: Han et al., CVPR 2021.
+    """
 
     class Options(Settings):
-        width: PositiveInt = 2048
-        projection: PositiveInt = 512
+        width: Width = 2048
+        projection: Width = 512
         head_hidden: NonNegativeInt = Field(
             default=0, description="0: the code's linear head; else the paper's MLP"
         )
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         self.widths = {"embedding": options.width, "projection": options.projection}
         self.embed = normal_linear(parts.sizes.features, options.width)
@@ -32,11 +37,11 @@ class Contrastive(Embedder, capturable=True):
         )
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["features"]
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Options) -> list[str]:
         return ["projection"]
 
     def forward(self, inputs: Tensor) -> Outputs:

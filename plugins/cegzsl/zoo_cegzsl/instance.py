@@ -74,7 +74,13 @@ def _block(z: Tensor) -> int:
 
 
 class InstanceContrast(Loss, capturable=True):
-    """On synthetic rows, the batch's real rows join in as fixed anchors, positives and negatives."""
+    """-log(exp(z.z+ / t) / sum_j exp(z.z_j / t)), averaged over each row's positives z+, which share its class.
+
+    On synthetic rows, the batch's real rows join in as fixed anchors, positives and negatives.
+
+    Shapes: projection [batch, width], labels [batch] -> a scalar.
+    Source: Han et al., CVPR 2021.
+    """
 
     class Options(Settings):
         on: Source = "real"
@@ -83,8 +89,10 @@ class InstanceContrast(Loss, capturable=True):
             default="code", description="all positives at once, or (K+1)-way"
         )
 
+    options: Options
+
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return needs_for(options.on, "embedder.projection")
 
     def forward(self, batch: Batch) -> Tensor:

@@ -18,7 +18,14 @@ from torch.nn import functional as F
 TILE = 4  # rows that share each load of a class's values
 BLOCK_ROWS = 128
 WORTH_A_THREAD = 1 << 23  # multiply-adds
-kernel = njit(nogil=True, cache=True, fastmath=True)
+
+
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compiled once, or once in each process where numba finds no folder that it may write to."""
+    try:
+        return njit(nogil=True, cache=True, fastmath=True)(function)
+    except RuntimeError:
+        return njit(nogil=True, fastmath=True)(function)
 
 
 def weighted_maxima(u: Tensor, t: Tensor, w: Tensor) -> Tensor:

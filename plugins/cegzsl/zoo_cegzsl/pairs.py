@@ -18,6 +18,8 @@ VALUES_AT_ONCE = 1 << 27
 
 def pair_scores(u: Tensor, v: Tensor, w: Tensor) -> Tensor:
     """[batch, width], [classes, width], [width] -> [batch, classes]."""
+    if torch.compiler.is_compiling():  # a graph that is exported holds standard operations alone
+        return plain_pair_scores(u, v, w)
     with torch.autocast(u.device.type, enabled=False):
         if u.dtype == torch.float32 and (u.is_cpu or fast_cuda(u.device)):
             return _Fused.apply(u, v, w)

@@ -8,12 +8,22 @@ from random import Random
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic import Field
+
+from zoo_core.interfaces.stage import Batches
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 BORDER = 10 / 448  # trimmed from each side before the tiles are cut
 Box = tuple[float, float, float, float]
+
+
+class ViewOptions(Batches.Options):
+    rotate: float = Field(default=0.5, ge=0, le=1, description="the chance of a turn by up to 30 degrees")
+    least_area: float = Field(default=0.08, gt=0, le=1)
+    blur: float = Field(default=0.5, ge=0, le=1, description="the chance of a Gaussian blur")
+    shuffle: float = Field(default=0.2, ge=0, le=1, description="the chance that 3 x 3 tiles swap places")
 
 
 @dataclass(frozen=True)
@@ -27,7 +37,7 @@ class View:
     tiles: list[int] | None  # for each of 3 x 3 places, row by row, the tile that goes there
 
     @classmethod
-    def drawn(cls, width: int, height: int, options: Any, random: Random) -> View:
+    def drawn(cls, width: int, height: int, options: ViewOptions, random: Random) -> View:
         return cls(
             angle=random.uniform(-30, 30) if random.random() < options.rotate else 0.0,
             box=crop_box(width, height, options.least_area, random),

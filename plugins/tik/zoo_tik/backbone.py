@@ -7,13 +7,13 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 
 from zoo_core.interfaces.backbones import make_backbone, pixels, weights_key
 from zoo_core.interfaces.batch import Outputs
 from zoo_core.interfaces.errors import ZooError
-from zoo_core.interfaces.files import sha256
+from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.photos import Photos, centre_view, stored
 from zoo_core.interfaces.progress import Progress
@@ -24,7 +24,13 @@ from zoo_tik.sources import CENTRE, PhotoRows, StoredMaps
 
 
 class Backbone(Embedder):
-    """With `trained = "last"`, what comes before the last stage is run once for each photo and stored."""
+    """v = mean relu(BN(W f)) and q = unit(MLP(mean f)), over the positions of a timm backbone's map f.
+
+    With `trained = "last"`, what comes before the last stage is run once for each photo and stored.
+
+    Shapes: uint8 [batch, size, size, 3], or stored maps -> embedding v, projection q, pooled and map f.
+    Source: Wang et al., AAAI 2021.
+    """
 
     class Options(Settings):
         model: str = Field(default="resnet18.a1_in1k", description="any timm name")
@@ -36,10 +42,15 @@ class Backbone(Embedder):
             default="last", description="the whole backbone, or its last stage"
         )
         last_stride_one: bool = Field(default=False, description="doubles the side of a ResNet's final map")
-        width: PositiveInt = 2048
-        projection: PositiveInt = 256
+        width: Width = 2048
+        projection: Width = 256
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+        def small(self, repeats: int) -> dict[str, Any]:
+            return super().small(repeats) | {"model": "test_resnet", "weights": "random", "size": 64}
+
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         self.backbone = self._make("random")
         blank = torch.zeros(1, 3, options.size, options.size)
@@ -62,11 +73,11 @@ class Backbone(Embedder):
         self.capturable = type(self) is Backbone and type(self.backbone).__name__ == "ResNet"
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["images"]
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Options) -> list[str]:
         return [
             "projection",
             "pooled",
@@ -119,7 +130,7 @@ class Backbone(Embedder):
 
         copies, code = (
             [],
-            [sha256(Path(__file__).with_name(f"{name}.py")) for name in ("backbone", "cut", "sources")],
+            [Path(__file__).with_name(f"{name}.py").read_bytes() for name in ("backbone", "cut", "sources")],
         )
         for mirrored in (False, True) if training else (False,):
             key = weights_key(frozen, self.options.model, self._last, size, mirrored, code)
@@ -138,7 +149,7 @@ class Backbone(Embedder):
     def forward(self, inputs: Tensor) -> Outputs:
         found = (
             self._tail()(inputs)
-            if self._last
+            if self._last and inputs.is_floating_point()
             else self.backbone.forward_features(pixels(self.backbone, inputs))
         )
         found = self._as_map(found)

@@ -1,15 +1,15 @@
 """The seen/unseen gate of the authors' code, and the prediction rule that uses it."""
 
 from math import log
-from typing import Any
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Batch, Outputs
 from zoo_core.interfaces.layers import wide
+from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Part, Parts, Settings
 from zoo_core.interfaces.roles import FinalClassifier, Loss
 
@@ -34,14 +34,20 @@ def square_root(matrices: Tensor, iterations: int = 5) -> Tensor:
 
 
 class SecondOrderGate(Part, capturable=True):
-    """A linear layer on the square root of the covariance of a map under two kinds of attention."""
+    """W tril(sqrt(cov(x1, x2))) + b, where x1 and x2 are the reduced map under channel and under spatial attention.
+
+    Shapes: map [batch, channels, height, width] -> [batch, seen].
+    Source: the code of Wang et al., AAAI 2021.
+    """
 
     class Options(Settings):
-        channels: PositiveInt = 256
+        channels: Width = 256
+
+    options: Options
 
     lower: Tensor
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         size, narrow = options.channels, max(1, options.channels // 16)
         self.reduce = nn.Sequential(
@@ -59,11 +65,11 @@ class SecondOrderGate(Part, capturable=True):
         )
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["embedder.map"]
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Options) -> list[str]:
         return ["logits"]
 
     def forward(self, embedded: Outputs) -> Tensor:
@@ -77,15 +83,19 @@ class SecondOrderGate(Part, capturable=True):
 
 
 class LinearGate(Part, capturable=True):
-    """Stored features have no positions, and so no second moments."""
+    """W t + b, on pooled features. Stored features have no positions, and so no second moments.
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    Shapes: [batch, width] -> [batch, seen].
+    Source: this project, after the code of Wang et al., AAAI 2021.
+    """
+
+    def __init__(self, options: Settings, parts: Parts) -> None:
         super().__init__(options, parts)
         self.reads = "pooled" if "pooled" in parts.embedder.widths else "embedding"
         self.logits = nn.Linear(parts.embedder.widths[self.reads], parts.sizes.seen)
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Settings) -> list[str]:
         return ["logits"]
 
     def forward(self, embedded: Outputs) -> Tensor:
@@ -93,10 +103,14 @@ class LinearGate(Part, capturable=True):
 
 
 class GateEntropy(Loss, capturable=True):
-    """L_gate."""
+    """L_gate = -mean log softmax(gate(x))_y, which trains the gate as a classifier of the seen classes.
+
+    Shapes: logits [batch, seen], labels [batch] -> a scalar.
+    Source: the code of Wang et al., AAAI 2021.
+    """
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Settings) -> list[str]:
         return ["embedder", "gate.logits"]
 
     def forward(self, batch: Batch) -> Tensor:
@@ -107,13 +121,18 @@ class Gated(FinalClassifier):
     """A seen class scores the gate's log-odds for it, less the threshold's; the nearest unseen class scores 0.
 
     So the seen class wins when its probability reaches the threshold, and calibration moves that threshold.
+
+    Shapes: the embedder's outputs, [classes, attributes] -> [batch, classes].
+    Source: the code of Wang et al., AAAI 2021.
     """
 
     class Options(Settings):
         threshold: float = Field(default=0.9, gt=0, lt=1, description="before calibration")
 
+    options: Options
+
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["gate.logits", "comparator", "embedder"]
 
     def forward(self, embedded: Outputs, class_vectors: Tensor) -> Tensor:
@@ -121,5 +140,5 @@ class Gated(FinalClassifier):
         best = logits.argmax(1, keepdim=True)
         # log(1 - p) loses everything once p rounds to 1, so the best class is set against the rest directly.
         rest = logits.scatter(1, best, -torch.inf).logsumexp(1, keepdim=True)
-        near = self.parts.comparator(embedded["embedding"], class_vectors[self.parts.sizes.seen :])
+        near = self.parts.compare(embedded, class_vectors[self.parts.sizes.seen :])
         return torch.cat([logits - rest - log(theta / (1 - theta)), near - near.amax(1, keepdim=True)], 1)

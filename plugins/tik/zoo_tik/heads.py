@@ -11,7 +11,7 @@ class BatchNorm(nn.BatchNorm1d):
     """A single row has no statistics of its own, so it is normalised by the running ones."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if len(input) > 1:
+        if not self.training or len(input) > 1:
             return super().forward(input)
         return F.batch_norm(input, self.running_mean, self.running_var, self.weight, self.bias)
 

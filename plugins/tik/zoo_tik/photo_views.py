@@ -3,37 +3,38 @@
 from collections.abc import Iterator
 from itertools import tee
 from random import Random
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
-from pydantic import Field
 
 from zoo_core.interfaces.batch import Rows, TrainingData
-from zoo_core.interfaces.hardware import fast_cuda, sent
+from zoo_core.interfaces.hardware import fast_cuda, to_device
 from zoo_core.interfaces.photos import ahead, open_photo
-from zoo_core.interfaces.stage import Batches
-from zoo_tik.augment import View, rendered
+from zoo_tik.augment import View, ViewOptions, rendered
 from zoo_tik.sources import PhotoRows
 from zoo_tik.views import TwoViews
 from zoo_tik.warps import rendered_together
 
 
 class PhotoViews(TwoViews, capturable=True):
-    """Rotate, crop, flip, blur, shuffle tiles. Each photo is decoded once for both of its views."""
+    """Rotate, crop, flip, blur, shuffle tiles. Each photo is decoded once for both of its views.
 
-    class Options(Batches.Options):
-        rotate: float = Field(default=0.5, ge=0, le=1, description="the chance of a turn by up to 30 degrees")
-        least_area: float = Field(default=0.08, gt=0, le=1)
-        blur: float = Field(default=0.5, ge=0, le=1, description="the chance of a Gaussian blur")
-        shuffle: float = Field(default=0.2, ge=0, le=1, description="the chance that 3 x 3 tiles swap places")
+    Shapes: photos -> twice uint8 [batch, size, size, 3].
+    Source: Wang et al., AAAI 2021.
+    """
+
+    class Options(ViewOptions):
+        pass
+
+    options: Options
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["embedder.photos"]
 
     def stream(self, data: TrainingData, rng: torch.Generator) -> Iterator[Rows]:
-        source: PhotoRows = data.inputs
+        source = cast(PhotoRows, data.inputs)
         size, device, on_device = source.size, source.device, fast_cuda(source.device)
 
         def prepared(job: tuple[int, int]) -> tuple[np.ndarray, list[View]]:
@@ -56,5 +57,5 @@ class PhotoViews(TwoViews, capturable=True):
             if on_device:
                 first, second = rendered_together(pixels, zip(*views, strict=True), size, device)
             else:
-                first, second = sent(torch.from_numpy(np.stack(pixels, 1)), device)
-            yield Rows(first, data.labels[sent(index, device)], second)
+                first, second = to_device(torch.from_numpy(np.stack(pixels, 1)), device)
+            yield Rows(first, data.labels[to_device(index, device)], second)

@@ -1,14 +1,15 @@
 """The semantic contrastive module: the attribute encoder g, masking, and the losses around them."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Batch
 from zoo_core.interfaces.layers import per_row, wide
+from zoo_core.interfaces.options import Carried, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Comparator, Loss
 
@@ -26,17 +27,23 @@ def masked(vectors: Tensor, chance: float, share: float) -> Tensor:
 
 
 class AttributeCosine(Comparator, capturable=True):
-    """cos(v, g(a))."""
+    """cos(v, g(a)), where g is two layers with leaky ReLUs.
+
+    Shapes: [batch, embedding], [classes, attributes] -> [batch, classes].
+    Source: Wang et al., AAAI 2021.
+    """
 
     class Options(Settings):
-        hidden: PositiveInt = 1024
+        hidden: Width = 1024
         slope: float = Field(
             default=0.01, ge=0, le=1, description="of its leaky ReLUs; nearer 1 is nearer linear"
         )
         mask_chance: float = Field(default=0.2, ge=0, le=1, description="that a row's class vector is masked")
         mask_share: float = Field(default=0.02, gt=0, le=1, description="of its entries")
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         width = parts.embedder.widths["embedding"]
         self.encode = nn.Sequential(
@@ -71,18 +78,28 @@ def pull(positive: Tensor) -> Tensor:
 
 
 class Alignment(Loss, capturable=True):
-    """mean(1 - s+), with no masking: the warm-up phase's L_ali."""
+    """mean(1 - s+), where s+ is the true class's score, with no masking: the warm-up phase's L_ali.
+
+    Shapes: scores [batch, seen], labels [batch] -> a scalar.
+    Source: Wang et al., AAAI 2021.
+    """
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Settings) -> list[str]:
         return ["embedder", "comparator"]
 
     def forward(self, batch: Batch) -> Tensor:
         return pull(batch.scores("real").gather(1, batch.labels[:, None])).mean()
 
 
-class HardestTriplet(Alignment, capturable=True):
-    """The main phase's L_ali. s+ is to the masked class vector, where the comparator masks."""
+class HardestTriplet(Loss, capturable=True):
+    """mean(1 - s+ + max(0, margin + s- - s+)): the main phase's L_ali.
+
+    s- is the best score of another class. s+ is to the masked class vector, where the comparator masks.
+
+    Shapes: scores [batch, seen], labels [batch] -> a scalar.
+    Source: Wang et al., AAAI 2021.
+    """
 
     class Options(Settings):
         margin: float = Field(default=0.0, ge=0, le=2)
@@ -90,8 +107,10 @@ class HardestTriplet(Alignment, capturable=True):
             default="seen", description="all: the unseen classes' vectors too"
         )
 
+    options: Options
+
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["embedder", "comparator", *(["unseen vectors"] if options.negatives == "all" else [])]
 
     def forward(self, batch: Batch) -> Tensor:
@@ -105,7 +124,9 @@ class HardestTriplet(Alignment, capturable=True):
         else:
             positive = scores.gather(1, batch.labels[:, None])[:, 0]
         if self.options.negatives == "all":
-            scores = torch.cat([scores, comparator(visual, batch.unseen_vectors).float()], 1)
+            scores = torch.cat(
+                [scores, self.parts.compare(batch.embedded("real"), batch.unseen_vectors).float()], 1
+            )
         return triplet_loss(positive, scores, batch.labels, self.options.margin)
 
 
@@ -113,16 +134,21 @@ class MaskedAttributes(Loss, capturable=True):
     """L_rec: the squared error of r([p_v(v); p_s(g(a~))]) against the whole clean vector, by entry.
 
     g and the masks are the comparator's where it has them, and otherwise this loss's own.
+
+    Shapes: embedding [batch, width], [batch, attributes] -> a scalar.
+    Source: Wang et al., AAAI 2021.
     """
 
     class Options(Settings):
-        hidden: PositiveInt = 1024
-        end: Literal["relu", "linear"] = Field(
+        hidden: Width = 1024
+        end: Annotated[Literal["relu", "linear"], Carried()] = Field(
             default="linear", description="relu, as published, suits no signed vector"
         )
         own_encoder: AttributeCosine.Options = AttributeCosine.Options()
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         borrows = "comparator" in parts and isinstance(parts.comparator, AttributeCosine)
         self.own = None if borrows else AttributeCosine(options.own_encoder, parts)
@@ -132,7 +158,7 @@ class MaskedAttributes(Loss, capturable=True):
         self.decode = nn.Sequential(layer(2 * hidden, hidden), nn.Linear(hidden, parts.sizes.attributes), end)
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["embedder"]
 
     def forward(self, batch: Batch) -> Tensor:
@@ -145,14 +171,18 @@ class MaskedAttributes(Loss, capturable=True):
 
 
 class Auxiliary(Loss, capturable=True):
-    """L_aux: cross-entropy of a linear layer on the embedding."""
+    """L_aux = -mean log softmax(W v + b)_y, over the seen classes.
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    Shapes: embedding [batch, width], labels [batch] -> a scalar.
+    Source: the code of Wang et al., AAAI 2021.
+    """
+
+    def __init__(self, options: Settings, parts: Parts) -> None:
         super().__init__(options, parts)
         self.logits = nn.Linear(parts.embedder.widths["embedding"], parts.sizes.seen)
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Settings) -> list[str]:
         return ["embedder"]
 
     def forward(self, batch: Batch) -> Tensor:

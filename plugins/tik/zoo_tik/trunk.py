@@ -1,11 +1,9 @@
 """TIK's encoder for stored features: this project's adaptation."""
 
-from typing import Any
-
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from zoo_core.interfaces.batch import Outputs
+from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Embedder
 from zoo_tik.heads import Heads
@@ -15,14 +13,19 @@ class Trunk(Embedder, capturable=True):
     """t = x + W2 relu(W1 x), which starts as x.
 
     Both heads read t. Without weights that they share, the instance loss could change no prediction.
+
+    Shapes: [batch, features] -> embedding [batch, width], projection, pooled t [batch, features].
+    Source: this project, after Wang et al., AAAI 2021.
     """
 
     class Options(Settings):
-        hidden: PositiveInt = 512
-        width: PositiveInt = 1024
-        projection: PositiveInt = 128
+        hidden: Width = 512
+        width: Width = 1024
+        projection: Width = 128
 
-    def __init__(self, options: Any, parts: Parts) -> None:
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         features = parts.sizes.features
         self.trunk = nn.Sequential(
@@ -34,11 +37,11 @@ class Trunk(Embedder, capturable=True):
         self.widths = self.heads.widths
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["features"]
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Options) -> list[str]:
         return ["projection", "pooled", "trunk"]
 
     def forward(self, inputs: Tensor) -> Outputs:

@@ -1,21 +1,21 @@
 """Two views of a row where there is no photo to augment: this project's adaptations."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import cast
 
 import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from zoo_core.interfaces.batch import Rows, TrainingData
-from zoo_core.interfaces.hardware import sent
+from zoo_core.interfaces.hardware import to_device
 from zoo_core.interfaces.stage import Batches
 from zoo_tik.sources import StoredMaps
 
 
 class TwoViews(Batches):
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Batches.Options) -> list[str]:
         return ["second view"]
 
 
@@ -25,21 +25,27 @@ def dropped(values: Tensor, share: float, shape: tuple[int, ...]) -> Tensor:
 
 
 class FeatureViews(TwoViews, capturable=True):
-    """Each view has its own dropout and its own Gaussian noise."""
+    """dropout(x) + noise sd e, with e ~ N(0, I). Each view has draws of its own.
+
+    Shapes: [rows, features] -> twice [batch, features].
+    Source: this project.
+    """
 
     class Options(Batches.Options):
         dropout: float = Field(default=0.1, ge=0, lt=1)
         noise: NonNegativeFloat = Field(default=0.1, description="in each dimension's standard deviations")
 
+    options: Options
+
     _spread: Tensor | None = None
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["features"]
 
     def stream(self, data: TrainingData, rng: torch.Generator) -> Iterator[Rows]:
         if self._spread is None:
-            self._spread = self.options.noise * data.inputs.std(0)
+            self._spread = self.options.noise * data.features.std(0)
         for rows in super().stream(data, rng):
             both = rows.inputs.expand(2, -1, -1)
             first, second = dropped(both, self.options.dropout, both.shape).addcmul(
@@ -52,20 +58,25 @@ class MapViews(TwoViews, capturable=True):
     """Each view is a crop of the maps of the photo or of its mirror image, with some channels dropped.
 
     Maps are left whole for a last stage that takes one size only, as a transformer's does.
+
+    Shapes: stored maps -> twice [batch, channels, height, width].
+    Source: this project.
     """
 
     class Options(Batches.Options):
         crop: float = Field(default=0.72, gt=0, le=1, description="the share of each side that is kept")
         dropout: float = Field(default=0.05, ge=0, lt=1)
 
+    options: Options
+
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Options) -> list[str]:
         return ["embedder.stored maps"]
 
     def stream(self, data: TrainingData, rng: torch.Generator) -> Iterator[Rows]:
         for index in self.indices(len(data), rng):
-            first, second = (self._view(data.inputs, index, rng) for _ in range(2))
-            yield Rows(first, data.labels[sent(index, data.labels.device)], second)
+            first, second = (self._view(cast(StoredMaps, data.inputs), index, rng) for _ in range(2))
+            yield Rows(first, data.labels[to_device(index, data.labels.device)], second)
 
     def _view(self, source: StoredMaps, index: Tensor, rng: torch.Generator) -> Tensor:
         maps = []

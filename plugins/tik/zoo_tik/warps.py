@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from zoo_core.interfaces.hardware import sent
+from zoo_core.interfaces.hardware import to_device
 from zoo_tik.augment import View, tile_cuts
 
 BLUR_REACH = 6  # pixels: three deviations of the widest blur
@@ -22,7 +22,7 @@ def rendered_together(
     sheets = np.zeros((len(photos), max(heights), max(widths), 3), dtype=np.uint8)
     for sheet, photo in zip(sheets, photos, strict=True):
         sheet[: photo.shape[0], : photo.shape[1]] = photo
-    canvas = sent(torch.from_numpy(sheets), device).permute(0, 3, 1, 2).float()
+    canvas = to_device(torch.from_numpy(sheets), device).permute(0, 3, 1, 2).float()
     extents = list(zip(widths, heights, strict=True))
     batches = (_tiled(_blurred(_cropped(canvas, extents, own, size), own), own) for own in views)
     return [batch.round_().byte().permute(0, 2, 3, 1).contiguous() for batch in batches]
@@ -41,7 +41,9 @@ def _placing(view: View, width: int, height: int, size: int) -> list[list[float]
 def _cropped(canvas: Tensor, extents: list[tuple[int, int]], views: Sequence[View], size: int) -> Tensor:
     """Turned, cropped, resized and flipped, in one sampling."""
     placings = [_placing(view, *extent, size) for view, extent in zip(views, extents, strict=True)]
-    corner, across, down, extent = sent(torch.tensor(placings), canvas.device)[:, :, None, None].unbind(1)
+    corner, across, down, extent = to_device(torch.tensor(placings), canvas.device)[:, :, None, None].unbind(
+        1
+    )
     centres = torch.arange(size, device=canvas.device) + 0.5
     places = corner + across * centres[:, None] + down * centres[:, None, None]
     inside = ((places >= 0) & (places <= extent)).all(3)
@@ -54,7 +56,7 @@ def _blurred(batch: Tensor, views: Sequence[View]) -> Tensor:
     """Each channel of each view is a group of one convolution down and one across."""
     deviations = torch.tensor([view.blur or 1e-3 for view in views]).repeat_interleave(3)
     weights = (-0.5 * (torch.arange(-BLUR_REACH, BLUR_REACH + 1) / deviations[:, None]).square()).softmax(1)
-    weights = sent(weights, batch.device)[:, None]
+    weights = to_device(weights, batch.device)[:, None]
     planes = F.pad(batch, [BLUR_REACH] * 4, mode="replicate").flatten(0, 1)
     for kernel in (weights[..., None], weights[:, None]):
         planes = F.conv2d(planes, kernel, groups=len(weights))

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from zoo_core.data.folders import way_on
 from zoo_core.data.importer import stored
 from zoo_core.data.importer.columns import Column, as_text
 from zoo_core.data.importer.parquet import parquet_table
@@ -17,6 +16,7 @@ from zoo_core.data.importer.table import Expected, Table, table_of
 from zoo_core.data.importer.text import decoded, text_table
 from zoo_core.data.importer.words import is_usual_heading, key_of, tidy
 from zoo_core.data.limits import check_shape, check_size
+from zoo_core.data.photos.folders import way_on
 from zoo_core.interfaces.errors import ZooError
 
 

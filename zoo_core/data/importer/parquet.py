@@ -11,7 +11,7 @@ from zoo_core.data.importer.table import Expected, Table
 from zoo_core.data.importer.words import tidy
 from zoo_core.data.limits import check_shape
 from zoo_core.interfaces.errors import ZooError
-from zoo_core.interfaces.photos import ahead
+from zoo_core.system.threads import ahead
 
 ROWS, COLUMNS = 2048, 32  # a piece, which fits a processor's cache
 

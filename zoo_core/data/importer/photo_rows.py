@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo_core.data.folders import photos_under, unreadable
 from zoo_core.data.importer.classes import Classes
 from zoo_core.data.importer.columns import Column
 from zoo_core.data.importer.formats import read_table
@@ -16,6 +15,7 @@ from zoo_core.data.importer.reading import Reading
 from zoo_core.data.importer.split import Places, split_column, split_words
 from zoo_core.data.importer.table import Expected
 from zoo_core.data.importer.words import SPLITS, folded, key_of
+from zoo_core.data.photos.folders import photos_under, unreadable
 from zoo_core.interfaces.errors import ZooError, some
 
 METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")

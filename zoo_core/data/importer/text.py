@@ -19,7 +19,7 @@ from zoo_core.data.importer.table import Expected, Row, Table, rows_under, table
 from zoo_core.data.importer.words import key_of
 from zoo_core.data.limits import check_shape
 from zoo_core.interfaces.errors import ZooError
-from zoo_core.interfaces.photos import ahead
+from zoo_core.system.threads import ahead
 
 Parts = tuple[np.ndarray, list[list[str]]]  # some rows' plain numbers, and their other columns
 SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark

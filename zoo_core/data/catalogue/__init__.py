@@ -1,0 +1,1 @@
+"""Named data sets: their downloads, and the layout of xlsa17.zip."""

@@ -1,0 +1,116 @@
+"""Features of photos, from a frozen timm backbone."""
+
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from zoo_core.interfaces.backbones import blueprint, make_backbone, pixels, weights_key
+from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.hardware import Hardware
+from zoo_core.interfaces.photos import AT_ONCE, Photos, ahead, centre_view, read_stored, stacked, stored
+from zoo_core.interfaces.progress import Progress
+from zoo_core.system.tensors import save_tensors
+
+BACKBONE = "resnet50.a1_in1k"
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """How features are made. Data sets and models record it."""
+
+    backbone: str
+    weights: str  # their hash
+    size: int  # the width, in pixels
+    share: float  # that the central crop keeps
+    resample: str
+    mean: list[float]
+    std: list[float]
+    height: int | None = None  # None for a square
+    mode: str = "center"  # timm's crop_mode
+    blueprint: dict[str, Any] = field(default_factory=dict)  # of a model that is not one of timm's own
+
+
+class Extractor:
+    def __init__(self, model: Any, record: Extraction) -> None:
+        self.model, self.record = model, record
+
+    @classmethod
+    def named(cls, name: str, weights: str = "pretrained") -> "Extractor":
+        """With the preprocessing that timm gives for these weights."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)  # "random" weights are the same at each import
+            model = make_backbone(name, weights)
+        given, foreign = model.pretrained_cfg, blueprint(name)
+        record = Extraction(
+            backbone=name if foreign else ".".join(filter(None, [given["architecture"], given.get("tag")])),
+            weights=weights_key(model.state_dict().values()),
+            size=given["input_size"][-1],
+            share=given.get("crop_pct") or 0.875,
+            resample=given["interpolation"],
+            mean=list(given["mean"]),
+            std=list(given["std"]),
+            height=given["input_size"][-2],
+            mode=given.get("crop_mode") or "center",
+            blueprint=foreign,
+        )
+        return cls(model, record)
+
+    @classmethod
+    def saved(cls, record: Extraction, path: Path) -> "Extractor":
+        model = make_backbone(**record.blueprint or {"name": record.backbone})
+        model.pretrained_cfg |= {"mean": record.mean, "std": record.std}
+        try:
+            model.load_state_dict(load_file(path))
+        except (OSError, SafetensorError, RuntimeError) as error:
+            raise ZooError(f"{path} is missing or damaged, and photos need it. Copy it again.") from error
+        return cls(model, record)
+
+    def save(self, path: Path) -> None:
+        save_tensors(path, self.model.state_dict())
+
+    def features(self, photos: Photos, hardware: Hardware, progress: Progress, keep: bool) -> np.ndarray:
+        """With `keep`, each photo's row goes to the cache, so that an interrupted job resumes."""
+        record, model = self.record, _folded(self.model).to(hardware.device)
+        fill = tuple(round(255 * each * (record.mode == "border")) for each in record.mean)
+        size = (record.height or record.size, record.size)
+        view = partial(
+            centre_view, size=size, share=record.share, resample=record.resample, mode=record.mode, fill=fill
+        )
+
+        def compute(views: np.ndarray) -> np.ndarray:
+            return model(pixels(model, torch.from_numpy(views).to(hardware.device))).float().cpu().numpy()
+
+        with torch.no_grad(), hardware.autocast():
+            if keep:
+                key = weights_key([], asdict(record), hardware.device.type, hardware.precision)
+                return np.stack(
+                    [read_stored(file) for file in stored(photos, key, view, compute, progress, "extracting")]
+                )
+            chunks = []
+            with progress.task("extracting", len(photos), "photos") as advance:
+                for views in stacked(ahead(view, photos.paths), AT_ONCE):
+                    chunks.append(compute(views))
+                    advance(len(views))
+            return np.concatenate(chunks)
+
+
+def _folded(model: Any) -> Any:
+    """A copy in which a ResNet's batch norms are part of its convolutions, which saves a pass over each map."""
+    model = deepcopy(model)
+    if type(model).__name__ == "ResNet":
+        for block in list(model.modules()):
+            children = list(block.named_children())
+            for (name, first), (after, second) in zip(children, children[1:], strict=False):  # noqa: RUF007
+                if type(first) is nn.Conv2d and type(second) is nn.BatchNorm2d:
+                    setattr(block, name, fuse_conv_bn_eval(first, second))
+                    setattr(block, after, nn.Identity())
+    return model.to(memory_format=torch.channels_last)

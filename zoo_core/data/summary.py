@@ -1,0 +1,35 @@
+"""What `zoo data` says of a data set."""
+
+from pathlib import Path
+from typing import Any
+
+from zoo_core.data.catalogue.images import FOLDER
+from zoo_core.data.dataset import Dataset, vector_warnings
+
+Report = dict[str, Any]
+
+
+def has_photos(data: Dataset) -> bool:
+    return data.version == "synthetic" or bool(data.image_files and (Path(data.home) / FOLDER).is_dir())
+
+
+def describe(data: Dataset) -> Report:
+    held = data.validation_classes
+    return {
+        **{key: getattr(data, key) for key in ("name", "location", "semantics", "version", "counts")},
+        "features": data.features.shape[1],
+        "feature_files": data.feature_files,
+        "attributes": data.class_vectors.shape[1],
+        "validation_classes": None if held is None else len(held),
+        "photos": has_photos(data),
+        "backbone": data.origin.get("backbone"),
+        "text_model": data.origin.get("text_model"),
+        "fingerprints": data.fingerprints,
+        "reading": data.reading,
+        "notes": [
+            *data.notes,
+            *data.copy_notes(),
+            *data.remarks,
+            *vector_warnings(data.class_names, data.class_vectors),
+        ],
+    }

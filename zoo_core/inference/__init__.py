@@ -1,0 +1,1 @@
+"""A trained model at work: predicting, and the scikit-learn interface."""

@@ -1,0 +1,167 @@
+"""What a model is asked about: arrays, feature files, photos and folders of them."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+
+from zoo_core.data import arrays
+from zoo_core.data.imported import is_imported, read_imported
+from zoo_core.data.importer.features import column_names, has_names, places_by_name, read_features
+from zoo_core.data.importer.formats import READERS, read_table
+from zoo_core.data.importer.reading import Reading
+from zoo_core.data.importer.stored import MATRIX, turned
+from zoo_core.data.importer.table import Expected
+from zoo_core.data.photos.folders import photos_under, unreadable
+from zoo_core.interfaces.errors import ZooError, refuse, some
+from zoo_core.interfaces.photos import SUFFIXES
+
+ROWS_AT_ONCE = 8192
+
+
+@dataclass(frozen=True)
+class FeatureFile:
+    name: str
+    rows: int
+    width: int
+    read: Callable[[int], np.ndarray]  # a chunk, from this row on
+    backbone: str | None = None
+
+    @classmethod
+    def of(cls, name: str, values: np.ndarray, backbone: str | None = None) -> "FeatureFile":
+        return cls(
+            name, len(values), values.shape[1], lambda start: values[start : start + ROWS_AT_ONCE], backbone
+        )
+
+    def _chunks(self) -> Iterator[tuple[int, np.ndarray]]:
+        for start in range(0, self.rows, ROWS_AT_ONCE):
+            yield start, arrays.as_float32(self.read(start))
+
+    def chunks(self) -> Iterator[tuple[list[str], torch.Tensor]]:
+        """Rows, each named by the file and its number from 0."""
+        for start, values in self._chunks():
+            yield (
+                [f"{self.name}:{row}" for row in range(start, start + len(values))],
+                torch.from_numpy(values),
+            )
+
+    def problems(self) -> list[str]:
+        return arrays.not_finite(self.name, (values for _, values in self._chunks()))
+
+
+Source = FeatureFile | list[str]  # a list holds the paths of photos
+
+
+def in_order_of(names: list[str] | None, given: Any, source: str) -> np.ndarray:
+    """A matrix of features. Where it is a data frame and the model's columns have `names`, they match by those."""
+    if names and (own := column_names(getattr(given, "columns", [""]))):
+        given = given[[given.columns[place] for place in places_by_name(names, own, source)]]
+    return arrays.as_matrix(given, source)
+
+
+def gather(given: Any, names: list[str] | None, width: int, notes: list[str]) -> list[Source]:
+    """In the order given. A photo's path starts as it was typed. `names` and `width` are of the model's features."""
+    if isinstance(given, str | Path):
+        given = [given]
+    if not (
+        isinstance(given, list | tuple) and given and all(isinstance(each, str | Path) for each in given)
+    ):
+        return [FeatureFile.of("features", in_order_of(names, given, "The array"))]
+    sources: list[Source] = []
+    problems: list[str] = []
+    for typed in map(str, given):
+        path, photos = Path(typed), []
+        if not path.exists():
+            problems.append(f"There is no file or folder at {typed}.")
+        elif path.is_dir() and is_imported(path):
+            data = read_imported(path, None)
+            own = data.origin.get("features")
+            values = (
+                data.features[:, places_by_name(names, own, typed)]
+                if names and own and own != names
+                else data.features
+            )
+            sources.append(FeatureFile.of(typed, values, data.origin.get("backbone")))
+        elif path.is_dir():
+            inside = photos_under(path, problems, notes)
+            photos = [os.path.join(typed, each.relative_to(path)) for each in inside]  # noqa: PTH118 (Path drops "./")
+            problems += [] if photos else [f"{typed} holds no photos."]
+        elif path.suffix.lower() in SUFFIXES:
+            photos = [typed]
+        elif path.suffix.lower() in READERS:
+            sources.append(_mapped(typed) or _feature_file(typed, names, width, notes))
+        else:
+            problems.append(
+                f"{typed} is neither a photo (such as JPEG or PNG) nor features (such as CSV, Parquet or .npy)."
+            )
+        if photos and sources and isinstance(sources[-1], list):
+            sources[-1] += photos
+        elif photos:
+            sources.append(photos)
+    for source in sources:
+        problems += unreadable(list(map(Path, source))) if isinstance(source, list) else []
+    refuse("Nothing was predicted", problems)
+    return sources
+
+
+def _mapped(typed: str) -> FeatureFile | None:
+    """A `.npy` or `.safetensors` matrix is mapped anew for each chunk, so that memory does not grow with the file."""
+    path = Path(typed)
+    if path.suffix.lower() == ".npy":
+        try:
+            mapped = np.load(path, mmap_mode="r")
+        except (ValueError, EOFError):
+            return None  # reading it as a table words the cause
+        if isinstance(mapped, np.ndarray) and mapped.ndim == 2 and mapped.dtype.kind in "fiub":
+            return FeatureFile(
+                typed,
+                len(mapped),
+                mapped.shape[1],
+                lambda at: np.array(np.load(path, mmap_mode="r")[at : at + ROWS_AT_ONCE]),
+            )
+    elif path.suffix.lower() == ".safetensors":
+        with suppress(SafetensorError), safe_open(path, "pt") as file:
+            keys = [key for key in file.offset_keys() if key.lower() in MATRIX] or file.offset_keys()
+            if len(keys) == 1 and len(shape := file.get_slice(keys[0]).get_shape()) == 2:
+                return FeatureFile(
+                    typed,
+                    shape[0],
+                    shape[1],
+                    partial(_slice_of, path, keys[0], shape[0]),
+                    (file.metadata() or {}).get("backbone"),
+                )
+    return None
+
+
+def _feature_file(typed: str, names: list[str] | None, width: int, notes: list[str]) -> FeatureFile:
+    table, reading = (
+        turned(read_table(Path(typed), Expected()), width=width),
+        Reading(flags=False, notes=notes),
+    )
+    if table.gaps:
+        raise ZooError(
+            f"{typed}, line {some(table.gaps)}: every cell is empty, which would shift the rows below. Fill or remove it."
+        )
+    columns = reading.open(table)
+    if names and has_names(columns, width):
+        chosen = [
+            columns[place] for place in places_by_name(names, [each.heading for each in columns], typed)
+        ]
+        reading.leave_out(sorted(set(columns) - set(chosen), key=lambda each: each.place), "feature")
+        values = table.matrix(chosen, reading.problems)
+    else:
+        values = read_features(table, columns, reading, width=width).values
+    refuse("Nothing was predicted", reading.problems)
+    return FeatureFile.of(typed, values, table.backbone)
+
+
+def _slice_of(path: Path, key: str, rows: int, start: int) -> np.ndarray:
+    with safe_open(path, "pt") as file:
+        return file.get_slice(key)[start : min(start + ROWS_AT_ONCE, rows)].float().numpy().copy()

@@ -1,0 +1,145 @@
+"""`zoo predict`: a finished run's model, on new photos and features."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from zoo_core.data.arrays import same_backbone
+from zoo_core.data.dataset import vector_warnings
+from zoo_core.data.imported import BACKBONE
+from zoo_core.data.importer.additions import new_classes
+from zoo_core.inference.classes import with_classes
+from zoo_core.inference.inputs import FeatureFile, Source, gather
+from zoo_core.interfaces.data import Inputs
+from zoo_core.interfaces.errors import refuse
+from zoo_core.interfaces.hardware import Hardware
+from zoo_core.interfaces.photos import Photos
+from zoo_core.interfaces.progress import Progress
+from zoo_core.model.fitted import FittedModel
+from zoo_core.registry.plugins import Registry
+from zoo_core.runs.folder import RunFolder
+from zoo_core.runs.saved import ModelCard, open_model
+
+Given = ArrayLike | str | Path | Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A trained model. It takes an array of features, or the paths of photos, folders and feature files."""
+
+    model: FittedModel
+    card: ModelCard
+    folder: RunFolder
+    progress: Progress
+
+    @property
+    def classes(self) -> list[str]:
+        """The seen ones first. They order the columns of `scores`."""
+        return self.card.class_names
+
+    def predict(self, inputs: Given) -> list[str]:
+        """The name of each input's best class."""
+        return [
+            self.classes[each] for _, scores in self._scored(inputs) for each in scores.argmax(1).tolist()
+        ]
+
+    def scores(self, inputs: Given) -> np.ndarray:
+        """[inputs, classes], calibrated. Higher is better; the scale is the method's own."""
+        empty = np.zeros((0, len(self.classes)), dtype=np.float32)
+        return np.concatenate([empty, *(scores.cpu().numpy() for _, scores in self._scored(inputs))])
+
+    def top(self, inputs: Given, k: int = 5) -> Iterator[dict[str, Any]]:
+        """Each input's `k` best classes, as `zoo predict --json` prints them. They come as they are scored."""
+        for names, scores in self._scored(inputs):
+            best = scores.topk(min(k, len(self.classes)), dim=1)
+            for name, values, classes in zip(names, best.values.tolist(), best.indices.tolist(), strict=True):
+                ranked = zip(classes, values, strict=True)
+                yield {
+                    "input": name,
+                    "top": [
+                        {"class": self.classes[each], "score": round(value, 6)} for each, value in ranked
+                    ],
+                }
+
+    def with_classes(
+        self, classes: str | Path | Sequence[str | Path] | Mapping[str, ArrayLike | str]
+    ) -> "Predictor":
+        """A predictor that also knows these classes: from files, or a mapping of names to vectors or descriptions."""
+        known = self.model.class_vectors.cpu().numpy()
+        notes: list[str] = []
+        names, vectors = new_classes(classes, self.classes, known, self.card.origin, notes)
+        if not names:
+            return self
+        for warning in notes + vector_warnings(self.classes + names, np.concatenate([known, vectors])):
+            self.progress.say(warning)
+        card = self.card.model_copy(update={"class_names": self.classes + names})
+        return replace(
+            self,
+            model=with_classes(self.model.model, card, self.folder, torch.from_numpy(vectors)),
+            card=card,
+        )
+
+    def _scored(self, inputs: Given) -> Iterator[tuple[Sequence[str], torch.Tensor]]:
+        notes: list[str] = []
+        sources = gather(inputs, self.card.origin.get("features"), self.card.sizes.features, notes)
+        refuse("Nothing was predicted", [problem for source in sources for problem in self._problems(source)])
+        for note in notes:
+            self.progress.say(note)
+        for source in sources:
+            for names, rows in source.chunks() if isinstance(source, FeatureFile) else self._photos(source):
+                done = 0
+                for scores in self.model.scores(rows, self.progress):
+                    yield names[done : (done := done + len(scores))], scores
+
+    def _problems(self, source: Source) -> list[str]:
+        on_photos, ours = self.model.model.takes_photos, self.card.origin.get("backbone")
+        if not isinstance(source, FeatureFile):
+            if on_photos or "extraction" in self.card.origin:
+                return []
+            return [
+                f"{source[0]} is a photo, but the model was trained on features that no recorded backbone made. "
+                "Give features, or train on a data set from `zoo data import --images`."
+            ]
+        if on_photos:
+            return [f"{source.name} holds features, but the model was trained on photos. Give photos."]
+        if source.width != self.card.sizes.features:
+            made = (
+                f" Make them with {ours}, or give photos."
+                if ours
+                else " Make them as the training features were made."
+            )
+            return [
+                f"{source.name} has {source.width} features a row, and the model takes {self.card.sizes.features}.{made}"
+            ]
+        if source.backbone and ours and not same_backbone(source.backbone, ours):
+            return [
+                f"{source.name} is recorded as from {source.backbone}, and the model takes features of {ours}."
+            ]
+        return source.problems()
+
+    def _photos(self, paths: list[str]) -> Iterator[tuple[list[str], Inputs]]:
+        photos = Photos.at(paths)
+        if self.model.model.takes_photos:
+            yield paths, photos
+            return
+        from zoo_core.data.photos.extraction import Extraction, Extractor
+
+        origin = self.card.origin
+        extractor = Extractor.saved(Extraction(**origin["extraction"]), self.folder.path / BACKBONE)
+        hardware = Hardware.choose(
+            self.model.offsets.device.type, "auto" if origin["precision"] == "bfloat16" else "float32"
+        )
+        yield paths, torch.from_numpy(extractor.features(photos, hardware, self.progress, keep=False))
+
+
+def load(run: str | Path, device: str = "auto", progress: Progress | None = None) -> Predictor:
+    """Open a run's model. It needs neither the training data nor the cache."""
+    folder = RunFolder(run)
+    return Predictor(
+        *open_model(folder, Hardware.choose(device).device, Registry()), folder, progress or Progress()
+    )

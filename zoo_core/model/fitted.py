@@ -1,0 +1,89 @@
+"""A trained model, from inputs to calibrated scores."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from zoo_core.interfaces.batch import Outputs
+from zoo_core.interfaces.data import Inputs
+from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.part import left_unchanged
+from zoo_core.interfaces.progress import Progress
+from zoo_core.model.network import Model
+
+
+class FittedModel(nn.Module):
+    """score(x, c) = classifier(embedder(scale(x)), c) - calibration [c is seen] (Chao et al., 2016).
+
+    Shapes: [batch, features], or what an image embedder takes -> [batch, classes], with the seen classes first.
+    `forward` reads no tensor's values in Python, so `torch.export` takes it. It holds the classifier as it was
+    fitted: after further training, make another.
+    """
+
+    class_side: Any
+    offsets: Tensor
+
+    def __init__(self, model: Model, class_side: Any, calibration: float) -> None:
+        super().__init__()
+        self.model, self.calibration, self.seen = model, calibration, model.sizes.seen
+        if isinstance(class_side, Tensor):
+            self.register_buffer("class_side", class_side)
+        else:
+            self.class_side = class_side
+        self.register_buffer(
+            "offsets", calibration * (torch.arange(model.sizes.classes, device=model.device) < self.seen)
+        )
+        self.eval()
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, model: Model, calibration: float = 0.0) -> Self:
+        """With the work on the class vectors done once."""
+        classifier, vectors = model.eval().final_classifier, model.scaled_class_vectors()
+        with left_unchanged(classifier.label, vectors):
+            return cls(model, classifier.class_side(vectors), calibration)
+
+    @property
+    def class_vectors(self) -> Tensor:
+        """As they were given, before any scaling."""
+        return self.model.class_vectors
+
+    def forward(self, inputs: Tensor, zsl: bool = False) -> Any:
+        """With `zsl`, a pair: also the scores with which the unseen classes compete alone, [batch, unseen]."""
+        return self._classify(self.model(inputs), zsl)
+
+    def _classify(self, embedded: Outputs, zsl: bool) -> Any:
+        classifier, shape = (
+            self.model.final_classifier,
+            (embedded["embedding"].shape[0], self.offsets.shape[0]),
+        )
+        scores = (
+            self.model.parts.checked("classifier", classifier(embedded, self.class_side), shape)
+            - self.offsets
+        )
+        if not zsl:
+            return scores
+        with left_unchanged(classifier.label, embedded, self.class_side):
+            unseen = classifier.unseen_scores(embedded, self.class_side)
+        return scores, scores[:, self.seen :] if unseen is None else unseen
+
+    @torch.no_grad()
+    def scores(self, inputs: Inputs, progress: Progress, zsl: bool = False) -> Iterator[Any]:
+        """`forward`, on batch after batch of any number of rows or photos."""
+        yield from self._finite(self(batch, zsl) for batch in self.model.batches(inputs, progress))
+
+    @torch.no_grad()
+    def scores_of_embedded(self, batches: Iterable[Outputs]) -> Iterator[tuple[Tensor, Tensor]]:
+        """The second half of `forward`, for validation, which tries many classifiers on the same embeddings."""
+        yield from self._finite(self._classify(embedded, zsl=True) for embedded in batches)
+
+    def _finite(self, outputs: Iterable[Any]) -> Iterator[Any]:
+        for each in outputs:
+            if not (each if isinstance(each, Tensor) else each[0]).sum().isfinite():
+                raise ZooError(
+                    f"The {self.model.final_classifier.label} gave NaN or infinity. "
+                    "Lower the learning rate, or check the scale of the inputs."
+                )
+            yield each

@@ -1,0 +1,1 @@
+"""One run: its config, the protocol, its folder and its result."""

@@ -1,0 +1,96 @@
+"""A trained model in its folder. It is safetensors and JSON alone, and needs nothing from outside."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import torch
+from pydantic import BaseModel
+
+from zoo_core.data.imported import BACKBONE
+from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.part import Sizes
+from zoo_core.model.fitted import FittedModel
+from zoo_core.model.network import Model
+from zoo_core.recipes.recipe import Recipe
+from zoo_core.registry.plugins import Registry
+from zoo_core.runs.folder import RunFolder
+from zoo_core.runs.result import FORMAT
+from zoo_core.system.files import sha256, staged
+from zoo_core.system.tensors import save_tensors
+
+if TYPE_CHECKING:
+    from zoo_core.data.dataset import Dataset
+    from zoo_core.runs.protocol import Trained
+
+WEIGHTS, TRAINING = "weights.safetensors", "training.safetensors"
+
+
+class ModelCard(BaseModel):
+    """`model.json`."""
+
+    format: int = FORMAT
+    recipe: Recipe
+    sizes: Sizes
+    class_names: list[str]
+    seed: int
+    choice: dict[str, float]
+    calibration: float
+    origin: dict[str, Any]
+    weights_sha256: str
+
+
+def save_model(folder: RunFolder, trained: Trained, data: Dataset) -> None:
+    model = trained.fitted.model
+    model.save(folder.path / WEIGHTS)
+    if model.final_classifier.refits:
+        save_tensors(
+            folder.path / TRAINING,
+            {"inputs": cast(torch.Tensor, trained.data.inputs), "labels": trained.data.labels},
+        )
+    link_backbone(folder, data)
+    card = ModelCard(
+        recipe=model.recipe,
+        sizes=model.given,
+        class_names=trained.data.classes.names,
+        seed=model.seed,
+        choice=trained.choice,
+        calibration=trained.fitted.calibration,
+        origin=data.origin,
+        weights_sha256=sha256(folder.path / WEIGHTS),
+    )
+    folder.write("model.json", card.model_dump_json(indent=2))
+
+
+def link_backbone(folder: RunFolder, data: Dataset) -> None:
+    """Give a run the backbone that made its features, so that it can take photos."""
+    backbone = Path(data.location) / BACKBONE
+    if "extraction" in data.origin and not data.photos and backbone.exists():
+        with staged(folder.path / BACKBONE) as path:
+            try:
+                os.link(backbone, path)  # a sweep's runs then share the 100 MB
+            except OSError:
+                shutil.copyfile(backbone, path)
+
+
+def open_model(folder: RunFolder, device: torch.device, registry: Registry) -> tuple[FittedModel, ModelCard]:
+    card, path = folder.read("model.json", ModelCard), folder.path / WEIGHTS
+    if not path.is_file() or sha256(path) != card.weights_sha256:
+        raise ZooError(f"{path} is missing, damaged or another run's. Copy it again.")
+    try:
+        model = Model(card.recipe, card.sizes, registry, card.seed, losses=False)
+        model.load(path)
+    except ZooError as error:
+        raise ZooError(
+            f"The model in {folder.path} cannot be built. {error} "
+            "Install the plugin that it was trained with, or give its file with --plugin."
+        ) from error
+    except (RuntimeError, ValueError) as error:
+        raise ZooError(
+            f"{path} does not fit the parts as they are now ({' '.join(str(error).split())[:200]}). "
+            "Install the plugin versions that result.json lists."
+        ) from error
+    return FittedModel.of(model.to(device), card.calibration), card

@@ -1,0 +1,1 @@
+"""Many runs: sweeps, ablations and tuning, here or on Ray."""

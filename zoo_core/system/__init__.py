@@ -1,0 +1,1 @@
+"""Files, memory and threads. Nothing here knows of zero-shot learning."""
