@@ -149,6 +149,21 @@ def words(names, vectors):
         },
         {"v.json": json.dumps(dict(zip(NAMES, VECTORS.tolist(), strict=True)))},
         {"v.json": CLASSES.set_index("species").to_json()},
+        {
+            "v.json": json.dumps(
+                {
+                    "classes": [
+                        {"name": name, "has": dict(zip("abcd", row, strict=True))}
+                        for name, row in zip(NAMES, VECTORS, strict=True)
+                    ]
+                }
+            )
+        },
+        {"v.csv": CLASSES.to_csv(index=False) + "mean,1,1,1,1\nstd,2,2,2,2"},
+        {
+            "all.txt": ". . . 1 2 3 4\n" + words(NAMES, VECTORS).replace("_", " "),
+            "n.csv": pd.Series(NAMES).to_csv(index=False),
+        },
         {"v.json": CLASSES.set_index("species").to_json(orient="index")},
         {"v.json": json.dumps(CLASSES.rename(columns={"species": "class"}).to_dict("list"))},
         {"v.csv": CLASSES.to_csv(index=False) + "All," + ",".join(map(str, VECTORS.sum(0)))},
@@ -228,6 +243,11 @@ LARGE = pd.concat(
         lambda clean: clean + clean + "Total,1,1,1,1,1,,\n",
         lambda clean: clean + "0.5,oops,1,1,1,1,7,cat\n",
         lambda clean: clean + "0.5,1\n",
+        lambda clean: (
+            "u;v;w;x;y;z;id;name\n"
+            + f"1;2;1;2;1;2;{10**17};cat\n" * 99
+            + clean.partition("\n")[2].replace(",", ";").replace(".", ",")
+        ),
         lambda clean: clean.replace("\n", ",\n").replace(",cat", ', "cat"'),
     ],
 )

@@ -32,7 +32,7 @@ TREE = CASES / "train-val-test-tree"
     ("format", "kind", "white"),
     [
         *((format, "u2", 2**bits - 1) for format in ("png", "tiff") for bits in (8, 10, 12, 14, 16)),
-        *(("tiff", kind, white) for kind in ("f4", "f8") for white in (1, 255, 65535)),
+        *(("tiff", kind, white) for kind in ("f4", "f8") for white in (1, 3, 255, 65535)),
         ("tiff", "i4", 4095),
         ("tiff", "u4", 2**30),
     ],
@@ -126,6 +126,11 @@ def laid_out(place, splits=("train", "val", "test")):
 @pytest.mark.parametrize("place", ["{0}/{1}", "{1}/{0}"])
 def test_folders_give_the_split(place):
     laid_out(place.format)
+    assert import_photos("photos")[0] == {"train", "val"}
+
+
+def test_an_unseen_class_needs_no_split_folders():
+    laid_out(lambda split, name: name if name == "easel" else f"{name}/{split}")
     assert import_photos("photos")[0] == {"train", "val"}
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import zoo_core
@@ -88,7 +90,9 @@ def test_shuffled_rows_and_columns_and_renamed_keys_give_one_data_set_or_a_refus
         vectors = pd.DataFrame(data.class_vectors, columns=data.origin["attributes"])
         assert (vectors.shape[1], data.class_names) == (4, NAMES), seed
         assert np.array_equal(vectors[CLASSES.columns[1:]], VECTORS), seed
-    assert loaded > 240
+    assert (
+        loaded > 200
+    )  # the rest have a fresh index that fits shuffled row numbers, and are open to two readings
 
 
 @pytest.mark.parametrize(
@@ -125,7 +129,7 @@ def test_a_split_pairs_through_the_labels_keys():
         (FILES, [FILES[1], *FILES[1:]], "no row for img_000.jpg"),
         (MIXED + 100, MIXED + 101, "no row for 100"),
         ([MIXED[1] + 100, *MIXED[1:] + 100], MIXED + 100, "repeated, or match nothing"),
-        (FILES, [f"clip{row}" for row in range(40)], "do not hold the same values"),
+        (FILES, [f"clip{row}" for row in range(40)], "Nothing in given-features.csv matches 'b'"),
     ],
 )
 def test_keys_that_do_not_fit_never_give_way_to_position(ours, theirs, message):
@@ -298,3 +302,93 @@ def test_added_classes_match_the_models_attributes_by_name():
     model = zoo_core.load(zoo_core.run("eszsl", import_files()[0].location).run)
     CLASSES.iloc[8:, ::-1].assign(species=["kiwi", "lark"], code=[7, 3]).to_csv("more.csv")
     np.testing.assert_array_equal(model.with_classes("more.csv").model.class_vectors[-2:], VECTORS[8:])
+
+
+def test_a_key_may_be_a_number_in_a_name_a_fraction_or_two_columns():
+    ids = np.arange(40) * 3 + 139
+    assert_clean(
+        features=FEATURES.assign(id=ids),
+        labels=LABELS.assign(file=[f"img_{each}.jpg" for each in ids]).iloc[MIXED],
+    )
+    for keys in ({"time": ids + 0.25}, {"subject": np.arange(40) // 5, "trial": np.arange(40) % 5}):
+        assert_clean(features=FEATURES.assign(**keys), labels=LABELS.assign(**keys).iloc[MIXED])
+    with pytest.raises(ZooError, match="'patient' columns do not hold the same values"):
+        import_files(
+            features=FEATURES.assign(patient=ids // 6), labels=LABELS.assign(patient=ids // 6).iloc[MIXED]
+        )
+
+
+def test_keys_that_a_format_keeps_apart_are_found():
+    ids = np.arange(40) + 100
+    FEATURES.set_index(pd.RangeIndex(100, 140, name="photo")).to_parquet("range.parquet")
+    FEATURES.set_index(ids).to_json("split.json", orient="split")
+    FEATURES.assign(image=[{"bytes": b"", "path": f"{each}.png"} for each in ids]).to_parquet("hub.parquet")
+    np.save("stacked.npy", np.column_stack([ids, X]))
+    for name in ("range.parquet", "split.json", "hub.parquet", "stacked.npy"):
+        assert_clean(features=name, labels=LABELS.assign(n=ids).iloc[MIXED])
+
+
+def test_shuffled_keys_that_match_nothing_pair_by_position_only_if_the_features_agree():
+    assert_clean(labels=LABELS.assign(file=np.array(FILES)[MIXED]))
+    with pytest.raises(ZooError, match="may be in other orders"):
+        import_files(labels=LABELS.assign(file=FILES).iloc[MIXED])
+
+
+def test_a_fresh_index_is_not_taken_for_the_key_that_it_fits():
+    LABELS.to_csv("series.csv")
+    assert_clean(features=FEATURES.assign(id=MIXED), labels="series.csv")
+
+
+def test_numbered_labels_take_the_names_that_their_file_has():
+    np.savez("x.npz", features=X, labels=9 - NUMBERS, class_names=NAMES[::-1])
+    info = {"info": {"features": {"label": {"_type": "ClassLabel", "names": NAMES[::-1]}}}}
+    table = pa.Table.from_pandas(FEATURES.assign(label=9 - NUMBERS))
+    pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps(info)}), "x.parquet")
+    for name in ("x.npz", "x.parquet"):
+        assert_clean(features=name, labels=None, classes=CLASSES.reset_index())
+
+
+def test_labels_by_id_are_not_displaced_by_predictions():
+    labels = pd.DataFrame({"label": NUMBERS + 1, "predicted": [*Y[5:10], *Y[5:]]})
+    assert_clean(labels=labels, classes=CLASSES.assign(id=range(1, 11)))
+
+
+def test_a_split_of_ones_and_zeros_must_be_explained():
+    given = {"features": FEATURES.assign(split=(SPLIT == "test").astype(int))}
+    with pytest.raises(ZooError, match="--column train=split or --column test=split"):
+        import_files(**given)
+    data, _ = assert_clean(**given, columns={"test": "split"})
+    assert np.array_equal(data.trainval, np.flatnonzero(SPLIT == "train"))
+
+
+def test_ids_with_repeats_are_no_numbers():
+    pd.concat([FEATURES[:25], FEATURES[25:].reset_index(drop=True)]).to_csv("joined.csv")
+    assert_clean(features="joined.csv", classes=CLASSES.assign(family_id=np.arange(10) // 3))
+
+
+def test_small_tables_of_whole_numbers():
+    few = {"features": FEATURES[NUMBERS < 4], "labels": LABELS[NUMBERS < 4], "unseen": "dog"}
+    Path("names.txt").write_text(
+        "\n".join(f"{n} {name}" for n, name in enumerate(NAMES[:4], 1)), encoding="utf-8"
+    )
+    for matrix in (
+        [[5, 3, 1], [5, 1, 0], [2, 4, 0], [2, 2, 1]],
+        [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1]],
+    ):
+        np.savetxt("matrix.txt", matrix, "%d")
+        assert import_files(**few, classes=["matrix.txt", "names.txt"])[0].class_vectors.tolist() == matrix
+    with pytest.raises(ZooError, match="--column attribute=code"):
+        import_files(
+            **few,
+            classes=pd.DataFrame(
+                {"class": NAMES[:4], "code": [1, 2, 3, 4], "a": [1, 0, 1, 0], "b": [0, 1, 1, 0]}
+            ),
+        )
+
+
+def test_headers_of_numbers_and_of_savetxt():
+    counts = np.abs(X * 8).astype(int)
+    assert np.array_equal(import_files(features=pd.DataFrame(counts))[0].features, counts)
+    for delimiter in " ,":
+        np.savetxt("x.txt", X, delimiter=delimiter, header=delimiter.join(FEATURES))
+        assert assert_clean(features="x.txt")[0].origin["features"] == list(FEATURES)

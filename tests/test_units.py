@@ -29,6 +29,14 @@ def test_units_do_not_decide_the_score(method, factors):
     assert mixed.zsl > plain.zsl - 5 > 70
 
 
+def test_offsets_do_not_hide_that_one_attribute_drowns_the_others():
+    plain, mixed = (
+        zoo_core.run("blend", each)
+        for each in (in_units(1), in_units([100] + [2] * 7, np.array([0] + [60] * 7)))
+    )
+    assert mixed.zsl > plain.zsl - 5
+
+
 def test_a_class_that_is_added_later_is_in_the_same_units():
     data = load_dataset(in_units([5000] + [1] * 7))
     model = zoo_core.load(zoo_core.run("blend", data.location).run)

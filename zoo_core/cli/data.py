@@ -90,7 +90,7 @@ def _columns(ctx: click.Context, param: click.Parameter, given: tuple[str, ...])
     metavar="ROLE=HEADING",
     multiple=True,
     callback=_columns,
-    help="Settle a column's role: class, label, key, row, split, role, attribute, feature, description or ignore.",
+    help="Settle a column's role: class, label, key, row, split, train, test, role, attribute, feature, description or ignore.",
 )
 @click.option("--dry-run", is_flag=True, help="Print how the files are read, and write nothing.")
 @click.option(

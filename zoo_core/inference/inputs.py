@@ -96,7 +96,11 @@ def gather(given: Any, names: list[str] | None, width: int, notes: list[str]) ->
         elif path.suffix.lower() in SUFFIXES:
             photos = [typed]
         elif path.suffix.lower() in READERS:
-            sources.append(_mapped(typed) or _feature_file(typed, names, width, notes))
+            sources.append(
+                mapped
+                if (mapped := _mapped(typed)) and mapped.width != width + 1
+                else _feature_file(typed, names, width, notes)
+            )
         else:
             problems.append(
                 f"{typed} is neither a photo (such as JPEG or PNG) nor features (such as CSV, Parquet or .npy)."

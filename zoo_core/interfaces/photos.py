@@ -123,7 +123,7 @@ def _eight_bits(values: np.ndarray) -> np.ndarray:
     slack = 1.1 if floats else 1  # resampling overshoots
     whites = [1] * floats + [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
     white = next((each for each in whites if high <= slack * each), None)
-    if white and low >= (1 - slack) * white:
+    if white and not (floats and 1.1 < high < 32) and low >= (1 - slack) * white:
         low, high = 0, white
     return ((values - low) * 255 / ((high - low) or 1)).round().clip(0, 255).astype(np.uint8)
 

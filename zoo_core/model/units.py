@@ -12,11 +12,16 @@ NOTHING = 1e-20  # some text models' embeddings have entries that never leave ze
 def in_mixed_units(seen_vectors: Tensor) -> bool:
     """Whether some attributes would drown the others.
 
-    They would if, ordered by their largest values, the attributes take a step of 4x with a tenth of them below
-    it, or end at 20x their median. In the benchmarks' vectors, steps stay under 3x and ends under 13x.
+    They would if, ordered by their largest values or by their ranges, the attributes take a step of 4x with a
+    tenth of them below it, or end at 20x their median. The benchmarks' vectors do neither.
     """
-    sizes = seen_vectors.abs().amax(0).sort().values
-    sizes = sizes[sizes > NOTHING]
+    return _uneven(seen_vectors.abs().amax(0)) or (
+        len(seen_vectors) > 7 and _uneven(seen_vectors.amax(0) - seen_vectors.amin(0))
+    )
+
+
+def _uneven(sizes: Tensor) -> bool:
+    sizes = sizes[sizes > NOTHING].sort().values
     steps = (sizes[1:] / sizes[:-1])[max(len(sizes) // 10 - 1, 0) :]
     return bool(len(steps) and (steps.max() > 4 or sizes[-1] > 20 * sizes.median()))
 

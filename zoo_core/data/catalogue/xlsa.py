@@ -63,13 +63,12 @@ def vectors_named(folder: Path, semantics: str | None) -> Vectors:
     for further in (False, True):  # another file's damage must not stand in the way
         found = semantics_in(folder, further)
         wanted = semantics or (next(iter(found)) if len(found) == 1 else "att")
-        for vectors in found.values():
-            if wanted.lower() == vectors.name.lower() or (
-                further and wanted.lower() == vectors.variable.lower() != "att"
-            ):
-                return vectors
+        named = [each for each in found.values() if each.name.lower() == wanted.lower()]
+        named = named or [each for each in found.values() if each.variable.lower() == wanted.lower() != "att"]
+        if len(named) == 1:
+            return named[0]
     raise ZooError(
-        f"{folder} has no {wanted}{SUFFIX}, nor such vectors in another. Set --semantics. {suggest(wanted, found)}"
+        f"{folder} has no {wanted}{SUFFIX}, nor one set of such vectors in another. Set --semantics. {suggest(wanted, found)}"
     )
 
 

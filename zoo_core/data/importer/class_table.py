@@ -13,7 +13,7 @@ from zoo_core.data.importer.pairing import Items, key_columns, pair
 from zoo_core.data.importer.reading import Reading
 from zoo_core.data.importer.stored import turned
 from zoo_core.data.importer.table import Expected, Table
-from zoo_core.data.importer.words import CLASS, ROLES, TEXT, key_of, lookup
+from zoo_core.data.importer.words import CLASS, KEY, ROLES, SUMMARY, TEXT, key_of, lookup
 from zoo_core.interfaces.errors import ZooError, some
 
 
@@ -32,6 +32,13 @@ def class_table(paths: Sequence[Path], known: Collection[str], reading: Reading)
     joined = replace(first, columns=sorted(first.columns, key=lambda each: each is not name))
     for table, own in zip(tables, names, strict=True):
         if table is not first:
+            if (
+                not (own or name.heading)
+                and len(joined) == len(table) + 1
+                and key_of(name.texts[0]) not in known
+            ):
+                reading.note(first.path, f"'{name.texts[0]}' is taken for a heading.")
+                joined = joined.take(np.arange(1, len(joined)))
             more = (
                 _by_name(joined, table, own, reading)
                 if own and own.kind == name.kind
@@ -56,12 +63,17 @@ def _name_column(table: Table, known: list[str], reading: Reading) -> Column | N
         heading = len(CLASS) - CLASS.index(column.word) if column.word in CLASS else 0
         return column.word in CLASS[:4] and column.distinct, matches(column), heading, not column.is_prose
 
-    texts = [each for each in table.columns if each.kind == "text" and not each.holds(ROLES)]
+    texts = [
+        each for each in table.columns if each.kind == "text" and (each.distinct or not each.holds(ROLES))
+    ]
     nameless = all(each.is_prose or TEXT.fullmatch(each.word) for each in texts)
+    first = next(
+        (each for each in table.columns if each.heading or not each.is_index or len(table.columns) == 1), None
+    )
     numbers = [
         each
         for each in table.columns
-        if each.kind == "number" and (each.word in CLASS or (nameless and each.place == 0 and each.whole))
+        if each.kind == "number" and (each.word in CLASS or (nameless and each is first and each.whole))
         if 2 * matches(each) > len(known) or (each.word in CLASS and nameless)
     ]
     return max(texts + numbers, key=rank, default=None)
@@ -94,7 +106,12 @@ def _by_place(classes: Table, table: Table, reading: Reading) -> Table:
     pairing = pair(
         Items(classes.path, len(classes), keys),
         table,
-        [each for each in table.columns if each.heading or each.unbroken],
+        [
+            each
+            for each in table.columns
+            if (each.heading and KEY.fullmatch(each.word))
+            or (each.place == 0 and len(table) >= 8 and (each.unbroken or each.heading))
+        ],
         reading,
     )
     if not pairing.ours and (shuffled := [each for each in keys if each.unbroken and not each.rises]):
@@ -107,15 +124,22 @@ def _by_place(classes: Table, table: Table, reading: Reading) -> Table:
 
 
 def _without_total(table: Table, known: Collection[str], reading: Reading) -> Table:
-    """A last row that sums or averages the others is no class, whatever it is called."""
+    """A row that sums up the others is no class: by its name or, whatever it is called, by its values."""
     name, *others = table.columns
-    numeric = [each.numbers for each in others if each.kind == "number" and np.isfinite(each.numbers[-1])]
-    varying = [each for each in numeric if len(each) > 4 and np.ptp(each[:-1]) > 0.1]
-    misses = [
-        sum(not np.isclose(how(each[:-1]), each[-1], 0.01, 0.006) for each in varying)
-        for how in (np.sum, np.mean)
+    words = [each for each in others if each.kind == "text"]
+    found = [
+        row
+        for row, cell in enumerate(name.texts)
+        if SUMMARY.fullmatch(key_of(cell)) and not any(each.texts[row] for each in words)
     ]
-    if key_of(name.texts[-1]) in known or min(misses) > min(len(varying) - 3, 1):  # one may be an id
-        return table
-    reading.note(table.path, f"'{name.texts[-1]}' is a total or mean of the other rows, and is left out.")
-    return table.take(np.arange(len(table) - 1))
+    varying = [each.numbers for each in others if each.kind == "number" and not each.rises and len(table) > 4]
+    varying = [each for each in varying if np.isfinite(each[-1]) and np.ptp(each[:-1]) > 0.1]
+    sums = all(np.isclose(each[:-1].sum(), each[-1], 0.01) for each in varying) and any(
+        each[-1] > each[:-1].max() for each in varying
+    )
+    means = all(np.isclose(each[:-1].mean(), each[-1], 0.01, 0.006) for each in varying)
+    found += [len(table) - 1] if len(varying) > 2 and (sums or means) else []
+    found = [row for row in dict.fromkeys(found) if key_of(name.texts[row]) not in known]
+    for row in found:
+        reading.note(table.path, f"'{name.texts[row]}' sums up the other rows, and is left out.")
+    return table.take(np.delete(np.arange(len(table)), found)) if found else table

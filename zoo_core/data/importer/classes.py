@@ -1,5 +1,6 @@
 """A user's classes: names, roles, and attributes or descriptions."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from zoo_core.data.importer.class_table import class_table
-from zoo_core.data.importer.columns import APART, Column, numbering, to_number
+from zoo_core.data.importer.columns import APART, Column, most, numbering, to_number
 from zoo_core.data.importer.features import chosen_vectors, column_names, has_names, places_by_name
 from zoo_core.data.importer.reading import Reading
 from zoo_core.data.importer.table import Table
@@ -149,7 +150,11 @@ def _evidence(
         table, [each for each in columns if each.kind == "number" or each.is_quantity], wanted, reading
     )
     if not reading.given("attribute", columns):
-        if (texts and len(chosen) < 2) or (len(words) == 1 and not chosen):
+        if (texts and len(chosen) < 2) or (
+            len(words) == 1
+            and not chosen
+            and not most(re.fullmatch(r"\S*\d\S*", cell) is not None for cell in words[0].texts)
+        ):
             return [], texts or words  # one number cannot describe a class
         counts = len(chosen) < 4 and all(each.whole and each.numbers.max() > 1 for each in chosen)
         if chosen and ((texts and counts) or (words and len(chosen) == 1)):
@@ -179,7 +184,8 @@ def _attributes(
     by_id = labels and (lookup(labels, table.columns[0].texts) < 0).all()
     chosen, doubtful = [], []
     for each in numeric:
-        numbers = each not in asked and numbering(each, numeric)
+        beside = each.whole and each.source != numeric[-1].source and each.unbroken  # the names' own numbers
+        numbers = each not in asked and (beside or numbering(each, numeric))
         if numbers is None and len(numeric) != wanted.width:
             if by_id and (lookup(labels, each.texts) >= 0).all():
                 continue

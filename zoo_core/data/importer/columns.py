@@ -66,7 +66,7 @@ class Column:
     heading: str
     place: int
     cells: list[str] | np.ndarray
-    decimal: str = "."
+    decimal: str = "."  # or "," or, where no cell has shown it, ""
     source: object = ""  # its file
 
     @property
@@ -109,7 +109,7 @@ class Column:
                     row[:] = np.array(_entries(cell), dtype=np.float64).reshape(row.shape)
             return values
         with suppress(ValueError):
-            if self.decimal == "." and "_" not in "".join(self.cells):  # plain numbers need no look at each
+            if self.decimal != "," and "_" not in "".join(self.cells):  # plain numbers need no look at each
                 return np.array(self.cells, dtype=np.float64)
         return np.array([to_number(cell, self.decimal) for cell in self.cells])
 
@@ -181,17 +181,22 @@ def most(verdicts: Iterable[bool]) -> bool:
 
 def numbering(column: Column, numeric: list[Column]) -> bool | None:
     """Whether one of a table's numeric columns numbers its rows. None where the values allow both readings."""
-    if not (column.whole and column.distinct):
+    rows, headed = len(column.cells), any(each.heading for each in numeric[:9])
+    if column.word.rpartition(" ")[2] == "id" or (
+        column.whole and headed and INDEX.fullmatch(column.word) and column.word != "index"
+    ):
+        return True  # even with repeats, as a group's ids or the index of joined tables have
+    if not (column.whole and column.varied):
         return False
-    rows = len(column.cells)
-    if KEY.fullmatch(column.word) and any(each.heading for each in numeric):
+    leads = column.place == 0 and rows > 2 and (headed or (column.unbroken and column.keys[0] in (0, 1)))
+    if (headed and KEY.fullmatch(column.word)) or (column.rises and (rows >= 8 or leads)):
         return True
-    if column.rises and (rows >= 8 or (column.unbroken and rows > 2 and column.place == 0)):
-        return True
-    if column.unbroken and rows >= 20:
-        return None
     # Among ratings or counts of a like size, a few rows are distinct by chance.
     size, others = max(map(abs, column.keys)), [each for each in numeric[:SAMPLE] if each is not column]
-    alike = most(each.whole and size <= 4 * np.abs(each.numbers).max() for each in others)
+    alike = most(each.whole for each in others) and size <= 1.5 * max(
+        np.abs(each.numbers).max() for each in others
+    )
     measured = isinstance(column.cells, list) and not column.cells[0].lstrip("+-").isdigit()  # as 1200.0
-    return None if rows > 2 and (not (alike or measured) or (column.unbroken and rows >= 8)) else False
+    by_chance = not column.distinct or rows**2 < 20 * (max(column.keys) - min(column.keys) + 1)
+    counts = column.unbroken and (rows >= 8 or (headed and column.rises and rows > 3))
+    return None if rows > 2 and (counts or not (measured or (alike and by_chance))) else False

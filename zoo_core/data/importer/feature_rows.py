@@ -7,16 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from zoo_core.data.importer.classes import Classes
-from zoo_core.data.importer.columns import Column
+from zoo_core.data.importer.columns import Column, as_text
 from zoo_core.data.importer.features import Features, read_features
 from zoo_core.data.importer.formats import read_table
 from zoo_core.data.importer.labelled import Labelled, LabelTable
-from zoo_core.data.importer.labels import labels_in, names_in
+from zoo_core.data.importer.labels import labels_in, names_in, one_to_one
 from zoo_core.data.importer.pairing import Items, Pairing, key_columns, pair
 from zoo_core.data.importer.reading import Reading
 from zoo_core.data.importer.split import Places, split_column, split_words
 from zoo_core.data.importer.stored import turned
 from zoo_core.data.importer.table import Expected, Table
+from zoo_core.data.importer.words import INDEX
 from zoo_core.interfaces.errors import ZooError, some
 
 
@@ -45,6 +46,13 @@ class FeatureRows:
         items = Items(
             table.path, len(table), key_columns([each for each in columns if each not in kept], reading)
         )
+        shared = _shared(columns, given.others, items.keys) if self.labels else []
+        if shared:
+            ours, theirs = (_joined(side) for side in zip(*shared, strict=True))
+            items, given = (
+                replace(items, keys=[ours, *items.keys]),
+                replace(given, others=[theirs, *given.others]),
+            )
         pairing = _pairing(items, table, given, reading) if self.labels else Pairing(np.arange(len(table)))
         found = given.labelled(items, pairing, reading, with_split)
         if split and with_split and not found.places:
@@ -53,9 +61,39 @@ class FeatureRows:
             each for each in columns if each not in kept and _is_label(each, found.labels, classes, reading)
         ]
         reading.leave_out(leaks, "feature")
-        used = {pairing.ours, split, *leaks, *reading.given("key", columns)}
+        used = {
+            pairing.ours,
+            *(each for each, _ in shared if pairing.ours is items.keys[0]),
+            split,
+            *leaks,
+            *reading.given("key", columns),
+        }
         self.features = read_features(table, [each for each in columns if each not in used], reading)
         return found
+
+
+def _shared(ours: list[Column], theirs: list[Column], keys: list[Column]) -> list[tuple[Column, Column]]:
+    """The few columns that both tables have, if they can only be a key together, or hold fractions."""
+    by_word = {
+        each.word: each
+        for each in theirs
+        if not INDEX.fullmatch(each.word) and each.kind in ("number", "text")
+    }
+    both = [(each, by_word[each.word]) for each in ours if each.word in by_word]
+    return both if len(both) < 4 and not any(each in keys and each.varied for each, _ in both) else []
+
+
+def _joined(columns: tuple[Column, ...]) -> Column:
+    parts = (
+        [
+            f"{each.word} {as_text(cell)}"
+            for cell in (each.numbers.tolist() if each.kind == "number" else each.texts)
+        ]
+        for each in columns
+    )
+    return Column(
+        " and ".join(each.name for each in columns), 0, list(map(", ".join, zip(*parts, strict=True)))
+    )
 
 
 def _pairing(items: Items, table: Table, given: LabelTable, reading: Reading) -> Pairing:
@@ -109,14 +147,8 @@ def _is_label(column: Column, labels: np.ndarray, classes: Classes, reading: Rea
             cause = f"'{column.name}' of {column.source} holds classes that differ from the labels."
             raise ZooError(reading.ask(cause, ("ignore", column)))
         return True
-
-    def count(end: int | None) -> int:
-        """The number of classes, if the column's values match them one to one."""
-        pairs = set(zip(column.cells[:end], labels[:end], strict=True))
-        return len(pairs) if all(len(set(side)) == len(pairs) for side in zip(*pairs, strict=True)) else 0
-
+    step = len(labels) // 200 + 1  # a look at a few rows rules out nearly every column
     return (
-        count(200) > 0
-        and len(set(column.cells[:: len(labels) // 200 + 1])) > 1
-        and 2 < count(None) <= len(labels) / 2
+        one_to_one(column.cells[::step], labels[::step]) > 1
+        and 2 < one_to_one(column.cells, labels) <= len(labels) / 2
     )

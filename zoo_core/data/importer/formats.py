@@ -75,7 +75,12 @@ def _table_from(path: Path, content: Any, expected: Expected) -> Table:
     """Records, a mapping from names to what is known of each, a mapping of columns, or a list."""
     named: dict[str, Iterable[Any]] = {}
     if isinstance(content, Mapping) and {"columns", "data"} <= set(content):  # pandas' orient="split"
+        named = {"": content["index"]} if "index" in content else {}
         content = [dict(zip(map(str, content["columns"]), row, strict=True)) for row in content["data"]]
+    elif isinstance(content, Mapping) and (
+        records := [each for each in content.values() if _is_records(each)]
+    ):
+        content = records[0]  # under a key such as "data" or "classes"
     elif isinstance(content, Mapping):
         values, inner = list(content.values()), next(iter(content.values()), None)
         if isinstance(inner, Mapping) and (
@@ -85,13 +90,16 @@ def _table_from(path: Path, content: Any, expected: Expected) -> Table:
                 {"": list(inner)},
                 [{key: each.get(row) for key, each in content.items()} for row in inner],
             )
-        elif isinstance(inner, list | np.ndarray) and any(
-            is_usual_heading(key) and key_of(key) not in expected.names for key in content
+        elif (
+            isinstance(inner, list | np.ndarray)
+            and any(map(is_usual_heading, content))
+            and not any(key_of(key) in expected.names for key in content)
         ):
             content = [dict(zip(content, row, strict=True)) for row in zip(*values, strict=True)]
         else:
             named, content = {"": list(content)}, values
-    if all(isinstance(each, Mapping) for each in content):
+    if _is_records(content):
+        content = list(map(_flat, content))
         fields = {
             key: [each.get(key) for each in content] for key in {key: 0 for each in content for key in each}
         }
@@ -101,6 +109,19 @@ def _table_from(path: Path, content: Any, expected: Expected) -> Table:
     return Table(
         path, [Column(tidy(key), at, _cells(path, list(each))) for at, (key, each) in enumerate(pairs)]
     )
+
+
+def _is_records(content: Any) -> bool:
+    return isinstance(content, list) and bool(content) and all(isinstance(each, Mapping) for each in content)
+
+
+def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
+    """An object inside it, such as "attributes", gives its own fields."""
+    return {
+        inner: value
+        for key, each in record.items()
+        for inner, value in (_flat(each) if isinstance(each, Mapping) else {key: each}).items()
+    }
 
 
 def _are_rows(inner: Mapping[str, Any], expected: Expected) -> bool:

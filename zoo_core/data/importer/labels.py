@@ -1,8 +1,9 @@
 """Each item's class, and each class's role. Classes match by name or by id, never by position."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from zoo_core.data.importer.words import CLASS, NUMBER, key_of, lookup
 from zoo_core.interfaces.errors import ZooError, some, suggest
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Labels:
     """A column's cells as class numbers, with -1 for no class. `ids` is the class table's column, if not its names."""
 
@@ -28,9 +29,19 @@ class Labels:
         return float((self.numbers >= 0).mean())
 
 
+def one_to_one(first: Iterable[Any], second: Iterable[Any]) -> int:
+    """How many values each has, if each value of one goes with one value of the other; else 0."""
+    pairs = set(zip(first, second, strict=True))
+    return len(pairs) if all(len(set(side)) == len(pairs) for side in zip(*pairs, strict=True)) else 0
+
+
 def _candidates(columns: list[Column]) -> list[Column]:
     """Among features, numbers are looked at only if they are whole, and few of them are."""
-    numbers = [each for each in columns if each.kind == "number" and (each.whole or len(columns) <= 4)]
+    numbers = [
+        each
+        for each in columns
+        if each.kind == "number" and (each.whole or len(columns) <= 4 or each.word in CLASS)
+    ]
     numbers = numbers if len(numbers) <= 20 else [each for each in numbers if each.word in (*CLASS, "y")]
     return [each for each in columns if each.kind == "text" or each in numbers]
 
@@ -57,8 +68,19 @@ def find_labels(table: Table, columns: list[Column], classes: Classes, reading: 
     asked = reading.given("label", columns) or reading.given("class", columns)
     found = [each for column in asked or _candidates(columns) for each in labels_in(column, classes)]
     good = [each for each in found if each.share > 0.5 and (asked or each.numbers.min() < each.numbers.max())]
-    good = [each for each in good if each.column.kind == "text"] or good
-    good = [each for each in good if not each.ids] or good
+    named = [each for each in good if each.column.kind == "text" and not each.ids] or [
+        each for each in good if not each.ids
+    ]
+    # Beside names, numbers count only if they are headed as labels and are not just those names' codes.
+    rivals = (each for each in good if each not in named and each.column.word in CLASS and each.share == 1)
+    good = (
+        [
+            *named,
+            *(each for each in rivals if not any(one_to_one(each.numbers, own.numbers) for own in named)),
+        ]
+        if named
+        else good
+    )
     good = [each for each in good if not each.column.distinct] or good
     if len({each.numbers.tobytes() for each in good}) > 1:
         headed = (

@@ -14,6 +14,10 @@ from zoo_core.data.importer.table import Table
 from zoo_core.data.importer.words import KEY, key_of
 from zoo_core.interfaces.errors import ZooError, some
 
+Agreement = Callable[
+    [np.ndarray], float
+]  # of the features with the labels in an order: about 1 for a wrong one
+
 
 @dataclass(frozen=True)
 class Items:
@@ -43,7 +47,7 @@ class Pairing:
         rows = len(self.theirs.cells if self.theirs else self.order)
         return bool(self.order.min() >= 0 and np.bincount(self.order, minlength=rows).all())
 
-    def worded(self, items: Items) -> str:
+    def described(self, items: Items) -> str:
         if self.ours and self.theirs:
             return f"'{self.theirs.name}' with '{self.ours.name}' of {items.source}"
         if self.theirs:
@@ -64,10 +68,10 @@ def pair(
     table: Table,
     columns: list[Column],
     reading: Reading,
-    agreement: Callable[[np.ndarray], float] | None = None,
+    agreement: Agreement | None = None,
 ) -> Pairing:
-    """`columns` are those that have no other role. `agreement` scores an order, where values can tell."""
-    options, reason = _options(items, table, columns, reading, agreement is not None), ""
+    """`columns` are those that have no other role."""
+    options, reason = _options(items, table, columns, reading, agreement), ""
     options = list({each.order.tobytes(): each for each in reversed(options)}.values())[::-1]
     if options[1:] and agreement:
         scores = [agreement(each.order) for each in options]
@@ -79,14 +83,14 @@ def pair(
     if options[1:]:
         ways = [("key" if each.ours else "row", each.theirs) for each in options if each.theirs]
         ways += [("ignore", ways[0][1])] if len(ways) == 1 else []
-        cause = f"The rows of {table.path} can pair in several ways: {'; or '.join(each.worded(items) for each in options)}."
+        cause = f"The rows of {table.path} can pair in several ways: {'; or '.join(each.described(items) for each in options)}."
         raise ZooError(reading.ask(cause, *ways))
-    reading.say(table.path, "rows pair", options[0].worded(items) + reason)
+    reading.say(table.path, "rows pair", options[0].described(items) + reason)
     return options[0]
 
 
 def _options(
-    items: Items, table: Table, columns: list[Column], reading: Reading, judged: bool
+    items: Items, table: Table, columns: list[Column], reading: Reading, agreement: Agreement | None
 ) -> list[Pairing]:
     """Every pairing that the values allow, among the strongest kind that there is."""
     if asked := reading.given("row", columns):
@@ -96,6 +100,8 @@ def _options(
         if items.ordered
         else [each for each in columns if each.kind == "text" or each.varied]
     )
+    words = {each.word for each in items.keys if each.kind == "text" and each.heading}
+    theirs += [each for each in columns if each.kind == "text" and each.word in words and each not in theirs]
     twins = [
         (ours, other) for ours in items.keys for other in theirs if ours.heading and ours.word == other.word
     ]
@@ -115,36 +121,65 @@ def _options(
         raise ZooError(
             f"No column of {table.path} names the photos in {items.source}. Add one with each photo's file name."
         )
-    options = [each for each in fitting if not any(column.is_index for column in each.columns)] or telling
+    options = [each for each in fitting if not any(column.is_index for column in each.columns)]
+    if telling and not options:  # a fresh index fits any shuffled numbers from 0, and may say nothing of them
+        ours, other = telling[0].columns
+        unsure = (
+            (agreement or (other.is_index and other.word != "index"))
+            and (ours, other) not in twins
+            and len(table) == items.count
+        )
+        options = [*telling, Pairing(np.arange(items.count))] if unsure else telling
     rows = [each for each in theirs if each.word == "row" and each.whole and each not in taken]
     options += [
         _as_row_numbers(items, table, each)
         for each in rows
         if not options or (each.unbroken and min(each.keys) == 0)
     ]
-    return options or _without_keys(items, table, theirs, reading, judged)
+    return options or _without_keys(items, table, theirs, reading, agreement)
 
 
 def _without_keys(
-    items: Items, table: Table, theirs: list[Column], reading: Reading, judged: bool
+    items: Items, table: Table, theirs: list[Column], reading: Reading, agreement: Agreement | None
 ) -> list[Pairing]:
     """Shuffled row numbers may say which row is meant, or be left over from a shuffle of both files."""
     if len(table) != items.count:
         raise ZooError(
             f"{table.path} has {len(table)} rows, and {items.source} has {items.count}. Make them agree."
         )
+    position = Pairing(np.arange(items.count))
     ours, theirs = (
-        [each for each in side if each.distinct and not (each.rises or each.is_prose)]
+        [each for each in side if each.distinct and not (each.is_index or each.is_prose)]
         for side in (items.keys, theirs)
     )
+    shuffled = [each for each in ours + theirs if not _in_order(each)] if theirs else []
     numbered = [
-        _as_row_numbers(items, table, each) for each in theirs if each.unbroken and min(each.keys) in (0, 1)
+        _as_row_numbers(items, table, each)
+        for each in theirs
+        if each in shuffled and each.unbroken and min(each.keys) in (0, 1)
     ]
-    if ours and theirs and not numbered:
-        raise _mismatch(_by_keys(ours[0], theirs[0]), items, table, reading)
-    if numbered and not judged and all(each.columns[0].heading for each in numbered):
-        return numbered
-    return [*numbered, Pairing(np.arange(items.count))]
+    if numbered:
+        return (
+            numbered
+            if not agreement and all(each.columns[0].heading for each in numbered)
+            else [*numbered, position]
+        )
+    keyed = any(not (each.rises and each.unbroken) for each in ours)
+    if shuffled and (keyed or (agreement and agreement(position.order) < 1.5)):
+        cause = f"Nothing in {items.source} matches '{theirs[0].name}' of {table.path}, and the two may be in other orders."
+        raise ZooError(
+            reading.ask(f"{cause} Give both the same keys, or pair them by position.", ("ignore", theirs[0]))
+        )
+    return [position]
+
+
+def _in_order(column: Column) -> bool:
+    """By its numbers or its letters, as img_9 comes before img_10 or after it."""
+    start = column.keys[:1000]
+    return start in (
+        sorted(start),
+        sorted(start, key=lambda key: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(key))),
+    )
 
 
 def _as_row_numbers(items: Items, table: Table, column: Column) -> Pairing:
@@ -170,7 +205,7 @@ def _by_keys(ours: Column, theirs: Column) -> Pairing:
 
 
 def _spellings(*columns: Column) -> Iterator[list[list[Any]]]:
-    """Both columns' keys as they are; then as ever shorter ends of paths; then as names with no suffix."""
+    """Both columns' keys as they are; then as ever shorter ends of paths; then with no suffix; then as the number in a name."""
     yield [each.keys for each in columns]
     if not all(each.whole for each in columns):
         paths = [[re.split(r"[/\\]+", key_of(cell)) for cell in each.texts] for each in columns]
@@ -178,6 +213,11 @@ def _spellings(*columns: Column) -> Iterator[list[list[Any]]]:
             ends = [["/".join(path[-depth:]) for path in side] for side in paths]
             yield ends
             yield [[re.sub(r"^0+(?=\d)|\.[a-z]\w{1,4}$", "", end) for end in side] for side in ends]
+        if any(each.whole for each in columns):
+            yield [
+                [re.sub(r"^\D*0*(\d+)\D*$", r"\1", path[-1].partition(".")[0]) for path in side]
+                for side in paths
+            ]
 
 
 def _should_fit(pairing: Pairing, twins: bool) -> bool:

@@ -1,5 +1,6 @@
 """Parquet files. Numbers go into one matrix piece by piece, so that the file is never in memory whole."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -66,21 +67,44 @@ def parquet_table(path: Path, expected: Expected) -> Table:
     list(ahead(fill, range(0, len(plain), COLUMNS)))
     cells: dict[str, Any] = dict(zip(plain, block.T, strict=True))
     cells |= {name: vectors(name) for name in lists if expected.vectors}
-    # Structs and bytes are photos or sounds, as the Hugging Face hub stores them.
-    rest = [
-        name
-        for name, kind in types.items()
-        if name not in cells
-        and name not in lists
-        and not any(word in str(kind) for word in ("struct", "binary"))
-    ]
-    for name in rest:
-        values = [value for _, piece in pieces([name]) for value in piece[0].to_pylist()]
-        cells[name] = (
-            np.array(values) if name in numeric and None not in values else list(map(as_text, values))
-        )
-    columns = [Column(tidy(name), place, cells[name]) for place, name in enumerate(types) if name in cells]
+    for name, kind in types.items():
+        if (
+            pa.types.is_struct(kind) and kind.get_field_index("path") >= 0
+        ):  # a photo or a sound, as Hugging Face stores it
+            cells[name] = [
+                as_text(each)
+                for _, piece in pieces([f"{name}.path"])
+                for each in piece[0].field(0).to_pylist()
+            ]
+        elif (
+            name not in cells
+            and name not in lists
+            and not any(word in str(kind) for word in ("struct", "binary"))
+        ):
+            values = [value for _, piece in pieces([name]) for value in piece[0].to_pylist()]
+            cells[name] = (
+                np.array(values) if name in numeric and None not in values else list(map(as_text, values))
+            )
+    cells = _with_metadata(cells, facts.metadata or {})
+    order = dict.fromkeys([*types, *cells])
+    columns = [Column(tidy(name), place, cells[name]) for place, name in enumerate(order) if name in cells]
     return Table(path, columns, block=block)
+
+
+def _with_metadata(cells: dict[str, Any], metadata: dict[bytes, bytes]) -> dict[str, Any]:
+    """pandas keeps an index of consecutive numbers there alone, and Hugging Face the names of numbered labels."""
+    for index in json.loads(metadata.get(b"pandas", "{}")).get("index_columns", []):
+        if isinstance(index, dict) and (index["name"] or (index["start"], index["step"]) != (0, 1)):
+            cells.setdefault(
+                str(index["name"] or "index"), np.arange(index["start"], index["stop"], index["step"])
+            )
+    for name, kind in (
+        json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features", {}).items()
+    ):
+        if isinstance(kind, dict) and kind.get("_type") == "ClassLabel" and name in cells:
+            names = dict(enumerate(kind["names"]))
+            cells[name] = [names.get(each, "") for each in cells[name]]
+    return cells
 
 
 def _long_columns(facts: Any) -> set[str]:

@@ -36,10 +36,7 @@ class PhotoRows:
             raise ZooError(f"{folder} holds no photos. Put each class's photos in a folder of its name.")
         self.files = [path.relative_to(folder).as_posix() for path in self.paths]
         steps = [file.split("/")[:-1] for file in self.files]
-        level = next(
-            (at for at in (0, 1) if all(each[at:] and key_of(each[at]) in SPLITS for each in steps)), None
-        )
-        self.splits = None if level is None else np.array([SPLITS[key_of(each.pop(level))] for each in steps])
+        self.splits = _split_folders(steps)
         self.folders = [each[0] if each else "" for each in steps]
 
     def names(self) -> set[str]:
@@ -99,3 +96,18 @@ class PhotoRows:
                 )
             reading.note(path, "It is left out, since the folders name the classes.")
         return None
+
+
+def _split_folders(steps: list[list[str]]) -> np.ndarray | None:
+    """Each photo's split, whose folder is taken out of its `steps`. A class with no such folders is all tested."""
+    if all(each and key_of(each[0]) in SPLITS for each in steps):
+        return np.array([SPLITS[key_of(each.pop(0))] for each in steps])
+    inside = [key_of(each[1]) in SPLITS if each[1:] else False for each in steps]
+    cut = {each[0] for each, found in zip(steps, inside, strict=True) if found}
+    if len(cut) < 2 or any(
+        each and each[0] in cut and not found for each, found in zip(steps, inside, strict=True)
+    ):
+        return None
+    return np.array(
+        [SPLITS[key_of(each.pop(1))] if found else "test" for each, found in zip(steps, inside, strict=True)]
+    )

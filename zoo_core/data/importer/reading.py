@@ -10,7 +10,20 @@ from zoo_core.data.importer.table import Table
 from zoo_core.data.importer.words import key_of
 from zoo_core.interfaces.errors import ZooError, some, suggest
 
-ROLES = ("class", "label", "key", "row", "split", "role", "attribute", "feature", "description", "ignore")
+ROLES = (
+    "class",
+    "label",
+    "key",
+    "row",
+    "split",
+    "train",
+    "test",
+    "role",
+    "attribute",
+    "feature",
+    "description",
+    "ignore",
+)
 SYNONYMS = {"name": "class", "id": "key"}
 
 

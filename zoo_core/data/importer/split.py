@@ -14,9 +14,11 @@ from zoo_core.data.importer.words import SPLITS, key_of
 from zoo_core.data.splits import draw_share
 from zoo_core.interfaces.errors import ZooError, some
 
-FLAGS = dict.fromkeys(("is train", "is training", "is training image"), ("test", "train")) | {
-    "is test": ("train", "test")
-}
+# What no and yes mean under a heading. With no "is", `train` may as well be a feature, and so may a `split` of numbers.
+FLAGS = dict.fromkeys(("is train", "is training", "is training image"), ("test", "train"))
+FLAGS |= {"is test": ("train", "test")} | dict.fromkeys(
+    ("is val", "is valid", "is validation"), ("train", "val")
+)
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,19 @@ class Places:
 
 
 def split_column(table: Table, columns: list[Column], reading: Reading) -> Column | None:
-    found = reading.given("split", columns) or [
-        each for each in columns if each.holds(SPLITS) or each.word in FLAGS
-    ]
+    found = [each for role in ("split", "train", "test") for each in reading.given(role, columns)]
+    found = found or [each for each in columns if each.holds(SPLITS) or each.word in FLAGS]
+    for each in columns if not found else ():
+        if (
+            each.word in ("split", *SPLITS)
+            and each.whole
+            and set(each.keys) == {0, 1}
+            and not reading.given("feature", [each])
+        ):
+            cause = f"'{each.name}' of {table.path} may be a split, with yes or 1 for its training or its test items."
+            raise ZooError(
+                reading.ask(cause, ("train", each), ("test", each), ("feature", each), ("ignore", each))
+            )
     found = [each for each in found if each.word == "split"] or found
     if found[1:]:
         raise ZooError(
@@ -45,8 +57,9 @@ def split_column(table: Table, columns: list[Column], reading: Reading) -> Colum
 def split_words(table: Table, column: Column, reading: Reading) -> np.ndarray:
     """For each of the table's rows."""
     reading.use("split", [column])
-    if column.word in FLAGS and column.kind == "number":
-        words = np.select([column.numbers == 0, column.numbers == 1], FLAGS[column.word], "")
+    word = next((f"is {role}" for role in ("train", "test") if reading.given(role, [column])), column.word)
+    if word in FLAGS and column.kind == "number":
+        words = np.select([column.numbers == 0, column.numbers == 1], FLAGS[word], "")
     else:
         meaning = {cell: SPLITS.get(key_of(cell), "") for cell in set(column.texts)}
         words = np.array([meaning[cell] for cell in column.texts])
@@ -69,7 +82,8 @@ def read_split(path: Path, items: Items, reading: Reading) -> Places:
     if column is None or (len(table) != items.count and items.ordered and not items.keys):
         needed = "row" if items.ordered else "image"
         raise ZooError(
-            f"{path} needs the columns `{needed}` and `split`, with train, val or test for each of the {items.count} items."
+            f"{path} needs the columns `{needed}` and `split`, with train, val or test for each of the {items.count} items. "
+            "For a column of 1 and 0, say what 1 means with --column train=HEADING or test=HEADING."
         )
     pairing = pair(items, table, [each for each in columns if each is not column], reading)
     return Places(path, split_words(table, column, reading)[pairing.order], asked=True)

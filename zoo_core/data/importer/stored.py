@@ -1,6 +1,7 @@
 """Files of arrays as tables: one matrix, and the lists beside it. Nothing is unpickled but torch's tensors."""
 
 import pickle
+import re
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -67,7 +68,7 @@ def _numpy(path: Path) -> Iterator[dict[str, Stored]]:
     with np.load(path) as content:
         headers = {key: _header(content.zip.open(f"{key}.npy")) for key in content}
         if any(
-            pickled and (len(headers) == 1 or key.lower() in (*MATRIX, "labels", "y"))
+            pickled and (len(headers) == 1 or key.lower() in (*MATRIX, "labels", "y", "split"))
             for key, (_, pickled) in headers.items()
         ):
             raise pickle.UnpicklingError
@@ -183,12 +184,29 @@ def _table(path: Path, arrays: dict[str, Stored], expected: Expected) -> Table:
         values = as_matrix(values.reshape(shape) if len(matrix.sides) <= 2 else values, path)
         if by_column and {each.sides[0] for each in lists.values()} & set(shape) == {shape[1]} != {shape[0]}:
             values = as_matrix(values.T, path)
-    columns = [*_columns(lists, len(values)), Column(names[0], len(lists), values)]
+    columns, first = _columns(lists, len(values)), Column("", 0, values[:, 0].copy())
+    if (
+        len(values) >= 8 and first.whole and first.distinct and (values[:8, 1:] % 1).any()
+    ):  # as from numpy.column_stack
+        columns, values = [*columns, replace(first, heading="id")], as_matrix(values[:, 1:], path)
+    columns.append(Column(names[0], len(columns), values))
     return Table(path, columns, notes=notes, backbone=backbone)
 
 
 def _columns(lists: dict[str, Stored], rows: int) -> list[Column]:
     found = {key: each.read().ravel() for key, each in lists.items() if each.sides == [rows]}
+    for key, each in lists.items():  # the names of numbered labels
+        labels = next(
+            (own for own in found if own.lower() in ("labels", "y") and found[own].dtype.kind in "iu"), None
+        )
+        if (
+            labels
+            and key not in found
+            and re.search("class|(label|target).?name", key.lower())
+            and set(np.unique(found[labels])) <= set(range(each.sides[0]))
+            and found[labels].min() == 0
+        ):
+            found[labels] = each.read().ravel()[found[labels]]
     return [
         Column(key, place, values if values.dtype.kind in "fiu" else list(map(as_text, values.tolist())))
         for place, (key, values) in enumerate(found.items())

@@ -12,7 +12,7 @@ import numpy as np
 from zoo_core.data.arrays import as_float32, not_finite
 from zoo_core.data.dataset import finite_rows
 from zoo_core.data.importer.columns import MISSING, TRUTH, Column, is_number, most
-from zoo_core.data.importer.words import TOTAL, is_usual_heading, key_of, tidy
+from zoo_core.data.importer.words import KEY, TEXT, TOTAL, heading_of, is_usual_heading, key_of, tidy
 from zoo_core.interfaces.errors import ZooError, refuse, some
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
@@ -54,7 +54,8 @@ class Table:
     def matrix(self, columns: list[Column], problems: list[str]) -> np.ndarray:
         """These columns side by side, in float32. A cell that is no number adds a problem."""
         viewed = [each for each in self.columns if getattr(each.cells, "base", False) is self.block]
-        if self.block is not None and columns == viewed:
+        viewed = viewed if self.block is not None and len(viewed) == self.block.shape[1] else []
+        if viewed and columns == viewed and self.block is not None:
             values = self.block
         elif self.block is not None and set(columns) <= set(viewed):
             places = {each: place for place, each in enumerate(viewed)}
@@ -97,7 +98,7 @@ def table_of(path: Path, rows: list[Row], expected: Expected, separator: str = "
     if not filled:
         raise ZooError(f"{path} is empty. Check that it was saved whole.")
     width = median_high(_extent(cells) for _, cells in filled[len(filled) // 2 :][:200])
-    filled = [row for row in filled if not _is_remark(row[1], width)]
+    filled = [row for row in filled if not _is_remark(row[1], width, expected.names)]
     header, start = _header([cells for _, cells in filled[:200]], width, expected.names)
     if header and len(header) == width - 1 and any(map(is_number, filled[-1][1][:: width - 1])):
         header = ["", *header]  # R gives its row names no heading
@@ -105,8 +106,8 @@ def table_of(path: Path, rows: list[Row], expected: Expected, separator: str = "
     if not body:
         raise ZooError(f"{path} has no rows under its header. Check that it was saved whole.")
     titles = [line for line, cells in filled[:start] if cells not in (header, header[1:])]
-    headings = list(map(tidy, header)) or [""] * width
-    decimal = _decimal_mark(path, body, separator)
+    headings = [tidy(cell.removeprefix("# ")) for cell in header] or [""] * width
+    decimal = decimal_mark(path, body, separator)
     table = rows_under(
         path, headings, [row for row in rows if row[0] >= body[0][0] and row[1] != header], decimal, expected
     )
@@ -117,7 +118,11 @@ def table_of(path: Path, rows: list[Row], expected: Expected, separator: str = "
 def rows_under(path: Path, headings: list[str], rows: list[Row], decimal: str, expected: Expected) -> Table:
     """Rows that hold no header, as columns."""
     width = len(headings)
-    body = [row for row in rows if any(row[1]) and row[1] != headings and not _is_remark(row[1], width)]
+    body = [
+        row
+        for row in rows
+        if any(row[1]) and row[1] != headings and not _is_remark(row[1], width, expected.names)
+    ]
     long = [line for line, cells in body if any(cells[width:])]
     way = "Make the rows alike, and put quotes round text with a separator in it"
     refuse(
@@ -142,8 +147,10 @@ def _extent(cells: list[str]) -> int:
     return next((place for place in range(len(cells), 0, -1) if cells[place - 1]), 0)
 
 
-def _is_remark(cells: list[str], width: int) -> bool:
-    return cells[0].startswith(("# ", "sep=")) and (_extent(cells) == 1 or _extent(cells) < width)
+def _is_remark(cells: list[str], width: int, names: Collection[str]) -> bool:
+    """One that is as wide as the table is a header, as numpy.savetxt writes it."""
+    marked = cells[0].startswith(("# ", "sep=")) and key_of(cells[0]) not in names
+    return marked and (_extent(cells) == 1 or _extent(cells) != width)
 
 
 def _is_total(cells: list[str], names: Collection[str]) -> bool:
@@ -159,6 +166,11 @@ def _header(rows: list[list[str]], width: int, names: Collection[str]) -> tuple[
 
     truths = {place for place in numeric if any(cells[place].lower() in TRUTH for cells in below)}
 
+    def is_heading(cell: str) -> bool:
+        return is_usual_heading(cell) and (
+            width > 1 or not KEY.fullmatch(heading_of(cell))
+        )  # `file` may be a class
+
     def is_data(cells: list[str]) -> bool:
         texts = {place: cell for place, cell in enumerate(cells) if cell and place not in numeric}
         numbers = {
@@ -172,20 +184,24 @@ def _header(rows: list[list[str]], width: int, names: Collection[str]) -> tuple[
         }
         if any(key_of(cell) in names and not is_number(cell) for cell in texts.values()):
             return True
-        if any(is_usual_heading(cell) for place, cell in enumerate(cells) if place not in numbers):
+        if any(is_heading(cell) for place, cell in enumerate(cells) if place not in numbers):
             return False
         if numeric:  # a row of two is word2vec's first line, or a title with a year
             mostly = 2 * len(numbers) > len(numeric) or (0 in numbers and len(cells) != 2)
-            return mostly and not _are_headings(list(numbers.values()), cells[0], fractions)
+            return mostly and not _are_headings(
+                list(numbers.values()), cells[0], fractions, rows[rows.index(cells) + 1 :][:1]
+            )
         if width == 1:  # labels recur, and their heading does not; a list of names gives no such sign
             listed = len({each[0] for each in rows}) == len(rows) and not any(
-                is_usual_heading(each[0]) for each in rows[:4]
+                is_heading(each[0]) or each[0] == "0" for each in rows[:4]
             )
             return listed or rows.count(cells) > 1
         recurs = any(
             sum(each[place : place + 1] == [cell] for each in rows) > 1 for place, cell in texts.items()
         )
-        return _extent(cells) >= width and (recurs or any(len(cell.split()) > 4 for cell in cells))
+        return _extent(cells) >= width and (
+            recurs or any(len(cell.split()) > 3 and not TEXT.search(cell.lower()) for cell in cells)
+        )
 
     above = list(takewhile(lambda cells: not is_data(cells), rows[:12]))
     wide = [cells for cells in above if _extent(cells) >= max(width - 1, min(width, 2))]
@@ -204,18 +220,25 @@ def _header(rows: list[list[str]], width: int, names: Collection[str]) -> tuple[
     return header, start + len(list(units))
 
 
-def _are_headings(numbers: list[str], first: str, fractions: bool) -> bool:
+def _are_headings(numbers: list[str], first: str, fractions: bool, below: list[list[str]]) -> bool:
     """The numbers that pandas puts over a bare matrix; or rising ones, such as wavelengths, over fractions."""
     if any(numbers == [str(start + at) for at in range(len(numbers))] for start in (0, 1)):
-        return not first or (len(numbers) > 1 and fractions)
+        goes_on = any(
+            str(int(numbers[-1]) + 1) in cells[:2] for cells in below if numbers
+        )  # as data that only counts does
+        return (
+            not first
+            or (len(numbers) > 1 and fractions)
+            or (len(numbers) > 2 + is_number(first) and not (goes_on and is_number(first)))
+        )
     rising = all(map(str.isdecimal, numbers)) and numbers == sorted(set(numbers), key=int)
     return rising and fractions and len(numbers) > 2 and not is_number(first)
 
 
-def _decimal_mark(path: Path, body: list[Row], separator: str) -> str:
-    cells = set(chain.from_iterable(row for _, row in body[:1000]))
+def decimal_mark(path: Path, body: list[Row], separator: str) -> str:
+    cells = set(chain.from_iterable(row for _, row in body))
     if separator != ";" and not any("," in cell for cell in cells):
-        return "."
+        return "." if any("." in cell for cell in cells) else ""
     marked = sorted(cell for cell in cells if ("." in cell or "," in cell) and is_number(cell))
     marks = {mark for cell in marked if not THOUSANDS.fullmatch(cell) for mark in ".," if mark in cell}
     if separator == ";" and marked and not marks and all("." in cell for cell in marked):
@@ -223,4 +246,4 @@ def _decimal_mark(path: Path, body: list[Row], separator: str) -> str:
             f"{path} holds '{marked[0]}', whose point may be for decimals or for thousands. "
             "Use a decimal comma, or no mark."
         )
-    return "," if marks == {","} else "."
+    return "," if marks == {","} else "." if marked else ""

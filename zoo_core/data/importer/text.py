@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,7 +16,7 @@ import numpy as np
 
 from zoo_core.data.dataset import finite_rows
 from zoo_core.data.importer.columns import Column, is_number, most
-from zoo_core.data.importer.table import Expected, Row, Table, rows_under, table_of
+from zoo_core.data.importer.table import Expected, Row, Table, decimal_mark, rows_under, table_of
 from zoo_core.data.importer.words import key_of
 from zoo_core.data.limits import check_shape
 from zoo_core.interfaces.errors import ZooError
@@ -38,12 +39,15 @@ def decoded(content: bytes) -> str:
 class Dialect:
     separator: str
     quotes: bool = True
+    width: int = sys.maxsize  # between spaces: a longer row starts with a name that has spaces in it
 
     def rows(self, text: str) -> Iterator[Row]:
         """Each line's number and its cells, without spaces at their ends."""
         lines: Iterator[str] = io.StringIO(text, newline=None)
         if self.separator == " ":
-            lines = ("\n" if line.startswith("# ") else f"{line.strip()}\n" for line in lines)
+            lines = (
+                (line.replace('"', "") if line.startswith("# ") else line).strip() + "\n" for line in lines
+            )
         # An extra, last line that is not a row of its own has been swallowed by a quote that nothing closed.
         reader = csv.reader(
             chain(lines, [END]),
@@ -54,6 +58,13 @@ class Dialect:
         for cells in reader:
             if cells == [END]:
                 return
+            joined = 2 if cells[:1] == ["#"] and not is_number(cells[-1]) else len(cells) - self.width + 1
+            if (
+                self.separator == " "
+                and joined > 1
+                and (cells[0] == "#" or not any(map(is_number, cells[1:joined][-1:])))
+            ):
+                cells[:joined] = [" ".join(cells[:joined])]
             yield reader.line_num, [cell.strip() for cell in cells]
         raise csv.Error("it ends inside quotes")
 
@@ -76,7 +87,13 @@ def _dialect(lines: list[str]) -> Dialect:
         or most(len(line.split()) > 2 and is_number(line.split()[-2]) for line in lines)
     )
     if keyed and 2 * best.evenness(text) <= len(lines) <= 2 * spaces.evenness(text):
-        return spaces
+        widths = Counter(len(line.split()) for line in lines)
+        return replace(
+            spaces,
+            width=widths.most_common(1)[0][0]
+            if not spaces.quotes and is_number(lines[-1].split()[-1])
+            else sys.maxsize,
+        )
     return best if best.evenness(text) else Dialect(NONE)
 
 
@@ -100,7 +117,10 @@ def text_table(path: Path, expected: Expected) -> Table:
         if most(key_of(line) in expected.names for line in lines):  # a name may have a comma in it
             dialect = Dialect(NONE, quotes=False)
         elif all(map(_is_numbered_name, lines)):
-            text, dialect = re.sub(r"(?m)^ *(\d+) +", "\\1\t", text + decoded(file.read())), Dialect("\t")
+            text, dialect = (
+                re.sub(r"(?m)^ *(\d+) +", "\\1\t", text + (decoded(file.read()) if file.peek(1) else "")),
+                Dialect("\t"),
+            )
         else:
             dialect = _dialect(lines)
         try:
@@ -170,6 +190,7 @@ def _with_rest(start: Table, line: int, file: BinaryIO, dialect: Dialect, expect
     for found in ahead(quickly, iter(lambda: _next_rows(file, BLOCK), b""), depth=2):
         if isinstance(found, bytes):
             rows = [(line + number, cells) for number, cells in dialect.rows(decoded(found))]
+            decimal = decimal or decimal_mark(path, rows, dialect.separator)
             table = rows_under(path, headings, rows, decimal, expected)
             (numbers, more), line = parts_of(table), rows[-1][0]
             lines, notes, gaps = [*lines, table.lines], notes + table.notes, gaps + table.gaps

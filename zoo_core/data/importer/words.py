@@ -20,6 +20,7 @@ KEY = re.compile(
     r"((class|image|label|file|sample|row) ?)?(id|idx|index|no\.?|nr|number)|.* id"
 )
 TOTAL = re.compile(r"((grand|sub) ?)?totals?\W*(\(.*\))?|sum|gesamt|summe")
+SUMMARY = re.compile(rf"{TOTAL.pattern}|mean|average|median|std")
 ROLES = {
     "seen": "seen",
     "train": "seen",
@@ -57,7 +58,12 @@ def heading_of(cell: str) -> str:
 
 def is_usual_heading(cell: str) -> bool:
     word = heading_of(cell)
-    return bool(word and (word in (*CLASS, "role", "split") or KEY.fullmatch(word) or TEXT.fullmatch(word)))
+    return bool(
+        word
+        and (
+            word in (*CLASS, "role", "split", "seen", "unseen") or KEY.fullmatch(word) or TEXT.fullmatch(word)
+        )
+    )
 
 
 def lookup(cells: Sequence[str], names: Sequence[str]) -> np.ndarray:
