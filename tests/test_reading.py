@@ -180,6 +180,7 @@ def test_ratings_that_are_distinct_by_chance_are_attributes():
 
 def test_values_and_not_headings_make_a_feature():
     assert_clean(features=FEATURES.set_axis(["no", "index", "label", "target", "name", "y"], axis=1))
+    assert_clean(classes=CLASSES.rename(columns={"b": "notes", "c": "role model"}))
 
 
 def test_labels_may_be_any_ids_of_the_classes():
@@ -392,3 +393,9 @@ def test_headers_of_numbers_and_of_savetxt():
     for delimiter in " ,":
         np.savetxt("x.txt", X, delimiter=delimiter, header=delimiter.join(FEATURES))
         assert assert_clean(features="x.txt")[0].origin["features"] == list(FEATURES)
+
+
+def test_labels_at_the_end_of_a_matrix_are_refused():
+    np.save("x.npy", np.column_stack([X, NUMBERS]))
+    with pytest.raises(ZooError, match=r"last number in each row of x\.npy gives its label away"):
+        import_files(features="x.npy")

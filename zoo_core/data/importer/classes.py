@@ -131,7 +131,11 @@ def _evidence(
 ) -> tuple[list[Column], list[Column]]:
     """The columns of attributes, or else those of descriptions."""
     path, keys = table.path, reading.given("key", columns)
-    columns = [each for each in columns if each not in keys and not REMARK.fullmatch(each.word)]
+    columns = [
+        each
+        for each in columns
+        if each not in keys and not (REMARK.fullmatch(each.word) and not each.is_measured)
+    ]
     words = [each for each in columns if each.kind == "text"]
     texts = [each for each in words if each.is_prose or TEXT.fullmatch(each.word)]
     if asked := reading.given("description", columns):

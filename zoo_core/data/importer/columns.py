@@ -162,6 +162,11 @@ class Column:
         )
 
     @property
+    def is_measured(self) -> bool:
+        """A number in every cell, and some of them fractions."""
+        return self.kind == "number" and not self.whole and bool(np.isfinite(self.numbers).all())
+
+    @property
     def is_quantity(self) -> bool:
         """Numbers that are written with units or thousands marks, and so are neither names nor readable."""
         return self.kind == "text" and most(bool(QUANTITY.fullmatch(cell)) for cell in self._sample)

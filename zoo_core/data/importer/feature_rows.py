@@ -140,6 +140,11 @@ def _class_contrast(features: list[Column], labels: np.ndarray, order: np.ndarra
 
 def _is_label(column: Column, labels: np.ndarray, classes: Classes, reading: Reading) -> bool:
     """Whether a column among the features gives the labels away, by name or under any code."""
+    if column.kind == "vector" and (column.numbers[:8] % 1).any():
+        for end, place in (("first", 0), ("last", -1)):
+            if _is_label(Column("", 0, column.numbers[:, place]), labels, classes, reading):
+                cause = f"The {end} number in each row of {column.source} gives its label away. Save the features without it."
+                raise ZooError(reading.ask(f"{cause} Or is it a feature?", ("feature", column)))
     if not (column.whole or column.kind == "text") or labels.min() < 0:
         return False
     if column.kind == "text" and not column.varied and (own := labels_in(column, classes)[0]).share > 0.5:
