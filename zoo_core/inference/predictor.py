@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from zoo_core.data.arrays import same_backbone
 from zoo_core.data.dataset import vector_warnings
 from zoo_core.data.imported import BACKBONE
-from zoo_core.data.importer.additions import new_classes
 from zoo_core.inference.classes import with_classes
 from zoo_core.inference.inputs import FeatureFile, Source, gather
 from zoo_core.interfaces.data import Inputs
@@ -70,6 +69,8 @@ class Predictor:
         self, classes: str | Path | Sequence[str | Path] | Mapping[str, ArrayLike | str]
     ) -> "Predictor":
         """A predictor that also knows these classes: from files, or a mapping of names to vectors or descriptions."""
+        from zoo_core.data.importer.additions import new_classes
+
         known = self.model.class_vectors.cpu().numpy()
         notes: list[str] = []
         names, vectors = new_classes(classes, self.classes, known, self.card.origin, notes)

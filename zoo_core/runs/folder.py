@@ -18,7 +18,6 @@ from zoo_core.system.files import write_whole
 
 Record = TypeVar("Record", bound=BaseModel)
 LOCK = ".lock"
-MANIFEST = "sweep.json"  # beside the runs of a sweep
 
 
 class RunFolder:

@@ -12,8 +12,8 @@ from zoo_core.recipes.document import leaves
 from zoo_core.recipes.identity import Identities
 from zoo_core.recipes.resolve import resolve
 from zoo_core.registry.plugins import Registry
-from zoo_core.runs import protocol
-from zoo_core.runs.folder import MANIFEST, RunFolder
+from zoo_core.runs import MANIFEST, protocol
+from zoo_core.runs.folder import RunFolder
 from zoo_core.runs.resolve import ResolvedRun, load_again
 from zoo_core.runs.result import Result, fields_of
 from zoo_core.runs.run import execute

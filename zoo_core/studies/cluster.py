@@ -48,12 +48,12 @@ def run_on_ray(
         # A process keeps the GPU that it first used, so there each run needs a new worker.
         task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RETRIES, max_calls=1 if gpus else 0)(_work)
         plugins = {path.name: path.read_bytes() for path in registry.files}
-        sent = {
+        stored = {
             key: ray.put(_with_photos(data))
             for key, data in {id(pending.data): pending.data for pending in due}.items()
         }
         waiting = {
-            task.remote(pending.run, sent[id(pending.data)], plugins, device): pending for pending in due
+            task.remote(pending.run, stored[id(pending.data)], plugins, device): pending for pending in due
         }
         while waiting:
             (done,), _ = ray.wait(list(waiting))
@@ -116,12 +116,12 @@ def _with_photos(data: Dataset) -> tuple[Dataset, list[np.ndarray]]:
 
 
 def _work(
-    run: ResolvedRun, sent: tuple[Dataset, list[np.ndarray]], plugins: Files, device: str
+    run: ResolvedRun, stored: tuple[Dataset, list[np.ndarray]], plugins: Files, device: str
 ) -> tuple[Files, str | None]:
     """On a worker: one run, returned as the files of its folder."""
     torch.set_num_threads(1)
     keep_freed_memory()
-    data, photos = sent
+    data, photos = stored
     if data.photos:
         paths = [cache_dir() / "received" / digest.decode() for digest in data.photos.digests]
         for path, content in zip(paths, photos, strict=True):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo_core.interfaces.errors import some
-from zoo_core.runs.folder import MANIFEST
+from zoo_core.runs import MANIFEST
 from zoo_core.system.files import write_whole
 
 FORMAT = 1

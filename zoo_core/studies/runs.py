@@ -17,8 +17,9 @@ from zoo_core.recipes.identity import Identities, named_files
 from zoo_core.recipes.recipe import Recipe
 from zoo_core.registry.catalogue import DatasetEntry
 from zoo_core.registry.plugins import Registry
+from zoo_core.runs import MANIFEST
 from zoo_core.runs.config import RunConfig
-from zoo_core.runs.folder import MANIFEST, RunFolder
+from zoo_core.runs.folder import RunFolder
 from zoo_core.runs.resolve import load_data, resolve_recipe, resolve_run
 from zoo_core.studies.attempt import PendingRun, attempt
 from zoo_core.studies.manifest import Entry

@@ -1,1 +1,1 @@
-"""The runner: one loop for every method and every device."""
+"""Training: one loop for every method and every device."""

@@ -179,8 +179,8 @@ class Column:
         return replace(self, cells=[cells[row] for row in rows] if isinstance(cells, list) else cells[rows])
 
 
-def most(verdicts: Iterable[bool]) -> bool:
-    found = list(verdicts)
+def most(flags: Iterable[bool]) -> bool:
+    found = list(flags)
     return 2 * sum(found) > len(found)
 
 
