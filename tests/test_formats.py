@@ -285,3 +285,35 @@ def test_parquet_in_pieces_keeps_long_ids_and_shows_gaps(monkeypatch):
     FEATURES.mask(X[20, 0] == FEATURES).to_parquet("x.parquet")
     with pytest.raises(ZooError, match=r"NaN or infinity in rows .*20"):
         import_files(features="x.parquet")
+
+
+@pytest.mark.parametrize("keys", [FILES, [f"s-{row}" for row in range(40)]])
+def test_json_as_pandas_writes_it_with_keys_as_the_index(keys):
+    pd.DataFrame({"label": Y}, index=keys).iloc[::-1].to_json("labels.json")
+    assert_clean(features=FEATURES.assign(file=keys), labels="labels.json")
+
+
+def test_features_as_pandas_writes_them_with_file_names_as_the_index():
+    FEATURES.set_axis(FILES).to_json("x.json")
+    assert_clean(features="x.json", labels=LABELS.assign(file=FILES).iloc[::-1])
+
+
+@pytest.mark.parametrize("start", ["", "file label\n", "# made on Monday\n"])
+def test_a_key_and_a_name_with_spaces_on_each_line(start):
+    lines = [f"{file} {name}" for file, name in zip(FILES, Y, strict=True)]
+    Path("labels.txt").write_text(start + "\n".join(lines[::-1]), encoding="utf-8")
+    assert_clean(features=FEATURES.assign(file=FILES), labels="labels.txt")
+
+
+def test_the_fold_of_a_cross_validation_is_no_feature():
+    assert_clean(features=FEATURES.assign(fold=np.arange(40) % 3))
+
+
+def test_a_first_name_that_could_be_a_heading_is_pointed_out():
+    words = {"animal": VECTORS[0] / 2, **dict(zip(NAMES, VECTORS, strict=True))}
+    lines = [" ".join([word.replace(" ", "_"), *map(str, vector)]) for word, vector in words.items()]
+    Path("glove.txt").write_text("\n".join(lines), encoding="utf-8")
+    Path("names.txt").write_text("\n".join(words), encoding="utf-8")
+    labels = pd.DataFrame({"label": np.where(NUMBERS >= 8, "cat", Y)})
+    _, report = import_files(classes=["glove.txt", "names.txt"], labels=labels, unseen=())
+    assert any("'animal' is taken for a class" in note for note in report["notes"])

@@ -39,6 +39,11 @@ def class_table(paths: Sequence[Path], known: Collection[str], reading: Reading)
             ):
                 reading.note(first.path, f"'{name.texts[0]}' is taken for a heading.")
                 joined = joined.take(np.arange(1, len(joined)))
+            elif own and not name.heading and name.kind == "text" and key_of(name.texts[0]) not in known:
+                reading.note(
+                    first.path,
+                    f"'{name.texts[0]}' is taken for a class. If it is a heading, change it to `class`.",
+                )
             more = (
                 _by_name(joined, table, own, reading)
                 if own and own.kind == name.kind

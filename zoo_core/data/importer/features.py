@@ -8,7 +8,7 @@ import numpy as np
 from zoo_core.data.importer.columns import Column, numbering
 from zoo_core.data.importer.reading import Reading
 from zoo_core.data.importer.table import Table
-from zoo_core.data.importer.words import CLASS, INDEX, KEY, REMARK, key_of
+from zoo_core.data.importer.words import CLASS, GROUP, INDEX, KEY, REMARK, key_of
 from zoo_core.interfaces.errors import ZooError, some
 
 
@@ -59,7 +59,7 @@ def _numeric(columns: list[Column], reading: Reading, width: int | None) -> list
     chosen = []
     for each in columns:
         aside = each.heading and (
-            each.word in CLASS or KEY.fullmatch(each.word) or REMARK.fullmatch(each.word)
+            each.word in CLASS or any(kind.fullmatch(each.word) for kind in (KEY, GROUP, REMARK))
         )
         if each in asked or (not aside and each.is_quantity):
             chosen.append(each)

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from zoo_core.data.importer import stored
-from zoo_core.data.importer.columns import Column, as_text
+from zoo_core.data.importer.columns import Column, as_text, most
 from zoo_core.data.importer.parquet import parquet_table
 from zoo_core.data.importer.table import Expected, Table, table_of
 from zoo_core.data.importer.text import decoded, text_table
-from zoo_core.data.importer.words import is_usual_heading, key_of, tidy
+from zoo_core.data.importer.words import FILE, is_usual_heading, key_of, tidy
 from zoo_core.data.limits import check_shape, check_size
 from zoo_core.data.photos.folders import way_on
 from zoo_core.interfaces.errors import ZooError
@@ -84,7 +84,7 @@ def _table_from(path: Path, content: Any, expected: Expected) -> Table:
     elif isinstance(content, Mapping):
         values, inner = list(content.values()), next(iter(content.values()), None)
         if isinstance(inner, Mapping) and (
-            _are_rows(inner, expected) and not any(key_of(key) in expected.names for key in content)
+            _are_rows(inner, content, expected) and not any(key_of(key) in expected.names for key in content)
         ):
             named, content = (
                 {"": list(inner)},
@@ -124,9 +124,12 @@ def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _are_rows(inner: Mapping[str, Any], expected: Expected) -> bool:
-    return all(map(str.isdigit, inner)) or 2 * sum(key_of(key) in expected.names for key in inner) > len(
-        inner
+def _are_rows(inner: Collection[str], outer: Collection[str], expected: Expected) -> bool:
+    """Whether the inner keys of an object of objects name rows, as pandas writes them, and not columns."""
+    return (
+        all(map(str.isdigit, inner))
+        or most(key_of(key) in expected.names or FILE.fullmatch(key) is not None for key in inner)
+        or (any(map(is_usual_heading, outer)) and not any(map(is_usual_heading, inner)))
     )
 
 

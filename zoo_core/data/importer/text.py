@@ -17,7 +17,7 @@ import numpy as np
 from zoo_core.data.dataset import finite_rows
 from zoo_core.data.importer.columns import Column, is_number, most
 from zoo_core.data.importer.table import Expected, Row, Table, decimal_mark, rows_under, table_of
-from zoo_core.data.importer.words import key_of
+from zoo_core.data.importer.words import FILE, key_of
 from zoo_core.data.limits import check_shape
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.system.threads import ahead
@@ -102,6 +102,13 @@ def _is_numbered_name(line: str) -> bool:
     return bool(re.fullmatch(r"\d+ +\S*[^\W\d][^\t;|,]*", line)) and not is_number(line.split()[-1])
 
 
+def _are_files_and_names(lines: list[str]) -> bool:
+    """As in "img_1.jpg killer whale", above "img_2.jpg cat"."""
+    rows = [line.split() for line in lines if not set(line) & {*SEPARATORS, '"'}]
+    widths = [len(row) for row in rows if FILE.fullmatch(row[0]) and not is_number(row[-1])]
+    return 2 * len(widths) > len(lines) and len(set(widths)) > 1
+
+
 def text_table(path: Path, expected: Expected) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), BLOCK))  # a cell may hold a whole vector
     with path.open("rb") as file:
@@ -116,9 +123,11 @@ def text_table(path: Path, expected: Expected) -> Table:
         lines = list(islice(filter(None, map(str.strip, io.StringIO(text, newline=None))), 50))
         if most(key_of(line) in expected.names for line in lines):  # a name may have a comma in it
             dialect = Dialect(NONE, quotes=False)
-        elif all(map(_is_numbered_name, lines)):
+        elif all(map(_is_numbered_name, lines)) or _are_files_and_names(lines):
             text, dialect = (
-                re.sub(r"(?m)^ *(\d+) +", "\\1\t", text + (decoded(file.read()) if file.peek(1) else "")),
+                re.sub(
+                    r"(?m)^ *(?!# )(\S+) +", "\\1\t", text + (decoded(file.read()) if file.peek(1) else "")
+                ),
                 Dialect("\t"),
             )
         else:

@@ -13,12 +13,14 @@ import numpy as np
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.IGNORECASE)
 CLASS = ("class", "class name", "classname", "name", "label", "category", "labels", "target", "classes")
 TEXT = re.compile(r"(class )?(description|text|sentence|caption|definition)s? ?\d*")
+GROUP = re.compile(r"((cv|test) )?(k ?)?fold")  # of a cross-validation
 REMARK = re.compile(r"(remark|note|comment)s?")
 INDEX = re.compile(r"|index|level \d|unnamed: \d+|index level \d")  # what pandas calls its own numbering
 KEY = re.compile(
     rf"{INDEX.pattern}|#|row|file ?(name)?|path|images?|photo|"
     r"((class|image|label|file|sample|row) ?)?(id|idx|index|no\.?|nr|number)|.* id"
 )
+FILE = re.compile(r".+\.(jpe?g|png|webp|bmp|gif|tiff?|wav|mp3|flac|mp4|txt|npy)", re.IGNORECASE)
 TOTAL = re.compile(r"((grand|sub) ?)?totals?\W*(\(.*\))?|sum|gesamt|summe")
 SUMMARY = re.compile(rf"{TOTAL.pattern}|mean|average|median|std")
 ROLES = {
