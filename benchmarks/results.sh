@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Regenerates the tables of docs/results.md: results.sh DATA [OUT [methods|chain|ablations|redrawn|photos]...]
-# DATA holds FLO-resnet50/, CUB-vgg/ and CUB50-images.zip. Runs that have finished in OUT are skipped.
+# Regenerates the tables of docs/results.md: results.sh DATA [OUT [methods|chain|ablations|redrawn|shared|photos]...]
+# DATA holds FLO-resnet50/, CUB-vgg/, DTD-clip/, SUN397-clip/ and CUB50-images.zip. Runs that have finished in OUT are skipped.
 set -euo pipefail
 data=$1 out=${2:-runs/results}
 shift $(($# < 2 ? $# : 2))
@@ -40,6 +40,11 @@ redrawn() {
         "${on_ray[@]}" --seeds 0 --out "$out/redrawn/flo"
 }
 
+shared() {
+    zoo sweep --method blend --grid classifier=prior_means,kernel_means --dataset "$data/DTD-clip" \
+        --dataset "$data/SUN397-clip" "${on_ray[@]}" --out "$out/shared"
+}
+
 photos() {
     local files=$out/CUB50-files
     if [ ! -d "$out/CUB50" ]; then
@@ -50,7 +55,7 @@ photos() {
     zoo sweep --method tik --grid input=features,images --dataset "$out/CUB50" "${on_ray[@]}" --out "$out/photos"
 }
 
-for table in ${@:-methods chain ablations redrawn photos}; do
+for table in ${@:-methods chain ablations redrawn shared photos}; do
     "$table" >&2
     zoo report "$out/$table" --format md
 done

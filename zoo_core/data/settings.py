@@ -18,6 +18,7 @@ class Setting:
     """
 
     keeps_copies_together: bool = True  # False in a stored run whose validation split did not
+    corrects_calibration: bool = True  # for the share of unseen classes; False in a stored run that did not
 
     def shared_out(self, split: Split, dataset: Dataset, rng: np.random.Generator) -> Split:
         """The split with those of its held-out rows that training gets, as shots or without their labels."""

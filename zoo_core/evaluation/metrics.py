@@ -87,6 +87,10 @@ class Evaluation:
         whole._weights = np.concatenate([fold._weights for fold in folds]) / len(folds)
         return whole
 
+    def gaps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's gap, whether it is of a seen class, and its weight in U or S."""
+        return self.predictions.gap, self._is_seen, self._weights
+
     def _accuracy(self, predictions: np.ndarray, rows: np.ndarray) -> float | None:
         return float(self._weights[rows & (predictions == self.labels)].sum()) if rows.any() else None
 

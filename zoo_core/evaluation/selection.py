@@ -28,6 +28,7 @@ class Candidate:
     choice: dict[str, float]
     calibration: float
     metrics: Metrics
+    correction: float = 0.0  # what the final model adds to the calibration; worked out for the best alone
 
     @classmethod
     def of(
@@ -41,6 +42,10 @@ class Candidate:
     @property
     def harmonic(self) -> float:
         return self.metrics.harmonic or 0.0
+
+    def record(self) -> dict[str, object]:
+        """For the log."""
+        return {key: value for key, value in asdict(self).items() if key != "correction"}
 
 
 class _HeldOutSelector(Selector):
@@ -57,15 +62,22 @@ class _HeldOutSelector(Selector):
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self._state = state
 
+    @torch.no_grad()
+    def _embedded(self, model: Model) -> Iterator[Outputs]:
+        if model.final_classifier.reads_unscaled:
+            yield from map(model, model.batches(self._inputs, self._progress))
+            return
+        if not self._scaled:
+            self._inputs, self._scaled = model.scaled(self._inputs, self._progress), True
+        yield from model.embed_scaled(self._inputs, self._progress)
+
     def _candidates(
         self, model: Model, data: TrainingData, epoch: int, calibrate: bool
     ) -> Iterator[tuple[Candidate, Predictions]]:
         """The model has taken on each choice when its candidate comes."""
-        if not self._scaled:
-            self._inputs, self._scaled = model.scaled(self._inputs, self._progress), True
         model.fit_classifier(data)
         choices = model.final_classifier.choices()
-        embedded: Iterable[Outputs] = model.embed_scaled(self._inputs, self._progress)
+        embedded: Iterable[Outputs] = self._embedded(model)
         if len(choices) > 1:
             embedded = list(embedded)
         for choice in choices:
@@ -98,7 +110,7 @@ class ValidationSelector(_HeldOutSelector):
         self._state |= {f"{epoch} {number}": each.packed() for number, (_, each) in enumerate(found)}
         if self._watch:
             self._watch(max((candidate for candidate, _ in found), key=lambda candidate: candidate.harmonic))
-        return [asdict(candidate) for candidate, _ in found]
+        return [candidate.record() for candidate, _ in found]
 
     def evaluations(self, seen: int) -> dict[tuple[int, ...], Evaluation]:
         """By epoch and number of the choice."""
@@ -114,7 +126,7 @@ class OracleSelector(_HeldOutSelector):
     def observe(self, model: Model, data: TrainingData, epoch: int) -> list[dict[str, object]]:
         records = []
         for number, (candidate, _) in enumerate(self._candidates(model, data, epoch, calibrate=False)):
-            records.append(asdict(candidate))
+            records.append(candidate.record())
             if not self._state or candidate.harmonic > self._state["best"][0]:
                 self._state = prefixed("weights", deepcopy(model.state_dict()))
                 self._state["best"] = torch.tensor([candidate.harmonic, epoch, number], dtype=torch.float64)

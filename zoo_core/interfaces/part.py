@@ -116,6 +116,7 @@ class Parts:
     def __init__(self, sizes: Sizes, slots: Mapping[str, str], build: Callable[[str], Part]) -> None:
         """`slots` gives the words by which a message names each slot's part."""
         self.sizes = sizes
+        self.unscaled_sizes = sizes  # which stay when the scalers change `sizes`
         self._slots = slots
         self._build = build
 

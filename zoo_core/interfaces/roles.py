@@ -144,6 +144,7 @@ class FinalClassifier(Part):
     """
 
     refits: ClassVar[bool] = False  # True if a class that is added later needs another `fit`
+    reads_unscaled = False  # True adds `embedded["unscaled"]`: the features before their scaler
 
     def fit(self, data: TrainingData) -> None:
         """Learn from the trained parts, afresh at each call and without changing them."""

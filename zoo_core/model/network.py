@@ -129,7 +129,9 @@ class Model(nn.Module):
 
     def forward(self, batch: Tensor) -> Outputs:
         """The embedder's outputs for one of `batches`."""
-        return self.parts.embed(self._scale("feature_scaler", self._from_upstream(batch)))
+        rows = self._from_upstream(batch)
+        outputs = self.parts.embed(self._scale("feature_scaler", rows))
+        return outputs | {"unscaled": rows} if self.final_classifier.reads_unscaled else outputs
 
     def _from_upstream(self, batch: Tensor) -> Tensor:
         if not self.upstream:
@@ -221,7 +223,7 @@ class Model(nn.Module):
 
     def _fit_scalers(self, rows: Inputs, labels: Tensor) -> None:
         vectors = self.class_vectors[: self.sizes.seen]
-        self.units.fit(vectors)
+        self.units.fit(vectors, rows, labels)
         classes = self.units(vectors), torch.arange(len(vectors), device=self.device)
         fitted_on: dict[str, Any] = {"feature_scaler": (rows, labels), "class_scaler": classes}
         for slot, given in fitted_on.items():

@@ -5,6 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from zoo_core.interfaces.data import Inputs
+from zoo_core.model.space import share_a_space
+
 NOTE = "The attributes are on different scales, so each is mapped to its range over the seen classes."
 NOTHING = 1e-20  # some text models' embeddings have entries that never leave zero by more
 
@@ -17,6 +20,13 @@ def in_mixed_units(seen_vectors: Tensor) -> bool:
     """
     return _uneven(seen_vectors.abs().amax(0)) or (
         len(seen_vectors) > 7 and _uneven(seen_vectors.amax(0) - seen_vectors.amin(0))
+    )
+
+
+def needs_common_units(seen_vectors: Tensor, rows: Inputs, labels: Tensor) -> bool:
+    """Vectors in the features' own space do not, whatever their outliers: mapping them would take them out of it."""
+    return in_mixed_units(seen_vectors) and not (
+        isinstance(rows, Tensor) and share_a_space(rows, labels, seen_vectors)
     )
 
 
@@ -42,10 +52,10 @@ class CommonUnits(nn.Module):
         self.register_buffer("ranges", None)
         self.register_buffer("anchor", torch.zeros(0), persistent=False)
 
-    def fit(self, seen_vectors: Tensor) -> None:
+    def fit(self, seen_vectors: Tensor, rows: Inputs, labels: Tensor) -> None:
         low, high = seen_vectors.aminmax(dim=0)
         span = (high - low).masked_fill(high - low <= NOTHING, 1)
-        self.ranges = torch.stack([low, span]) if in_mixed_units(seen_vectors) else None
+        self.ranges = torch.stack([low, span]) if needs_common_units(seen_vectors, rows, labels) else None
 
     def forward(self, vectors: Tensor) -> Tensor:
         return vectors if self.ranges is None else ((vectors - self.ranges[0]) / self.ranges[1]).clamp(-1, 2)

@@ -54,6 +54,11 @@ def sheet(block: Block, against_paper: bool) -> Sheet:
         for error in dict.fromkeys(row.failed.values()):
             which = ", ".join(str(seed) for seed, cause in row.failed.items() if cause == error)
             notes.append(f"FAILED: {row.label}, seed {which}: {' '.join(error.split())}")
+    if plain := next(filter(None, (row.first.get("zero_shot") for row in rows)), None):
+        scores = ", ".join(f"{SCORES[key]} {_plus_minus(value)}" for key, value in plain.items())
+        notes.append(
+            f"Plain zero-shot, with no training: {scores}. A vision-language model has probably met the unseen classes."
+        )
     if against_paper and not any(row.first.get("published") for row in rows):
         notes.append("No published score is shown: none is known for these methods on exactly this data.")
     return Sheet(block.title, cells, list(dict.fromkeys(notes)))

@@ -134,6 +134,8 @@ def result_text(result: Record) -> str:
     rows.append(["test (oracle)" if result["oracle"] else "test", *(score(result[key]) for key in SCORES)])
     if result["selection"] == "val":
         rows.append(["uncalibrated", *(score(value) for value in result["uncalibrated"].values()), "", ""])
+    if result["zero_shot"]:
+        rows.append(["plain zero-shot", *(score(value) for value in result["zero_shot"].values()), "", ""])
     chosen = [f"epoch {result['epoch']}"] if result["epoch"] else []
     chosen += [f"{key} {value:g}" for key, value in result["choice"].items()]
     chosen += [f"calibration {result['calibration']:.3g}"] if result["selection"] == "val" else []

@@ -1,11 +1,8 @@
 """What a result says beside its scores."""
 
-import torch
-
 from zoo_core.data.dataset import Dataset
 from zoo_core.data.summary import has_photos
 from zoo_core.evaluation.metrics import Metrics
-from zoo_core.model import units
 from zoo_core.recipes.check import needs_of
 from zoo_core.recipes.resolve import ResolvedRecipe
 from zoo_core.registry.plugins import Registry
@@ -21,8 +18,6 @@ def run_notes(resolved: ResolvedRecipe, data: Dataset, registry: Registry) -> li
     ]
     if resolved.could_take_images and chain[0].input == "features" and has_photos(data):
         notes.append(f"{data.name} has photos: `--input images` trains {chain[0].name} on them.")
-    if units.in_mixed_units(torch.from_numpy(data.class_vectors[data.seen])):
-        notes.append(units.NOTE)
     if "unseen vectors" in needs_of(recipe, registry):
         notes.append("Training used the unseen classes' vectors, so this run is not strictly inductive.")
     if recipe.preset == "fast" and (paper := resolved.document.paper_flag(data.name)):

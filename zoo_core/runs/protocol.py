@@ -1,12 +1,13 @@
 """Validation, the refit and the test. Only `test` and the oracle ever read a test label."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from zoo_core.data.dataset import Dataset
 from zoo_core.data.settings import Setting, evidence_of, held_out_of
+from zoo_core.evaluation.calibration import correction
 from zoo_core.evaluation.metrics import Evaluation, Predictions
 from zoo_core.evaluation.selection import Candidate, OracleSelector, ValidationSelector
 from zoo_core.interfaces.data import Inputs, Labelled, TrainingData
@@ -52,11 +53,21 @@ def validate(
         choices = choices or model.final_classifier.choices()
     shared = sorted(set.intersection(*map(set, folds)))
     epochs = sorted({epoch for epoch, _ in shared})[-MOST_EPOCHS:]  # a run that was made longer has more
-    return [
-        Candidate.of(epoch, choices[number], [fold[epoch, number] for fold in folds], calibrate=True)
+    found = {
+        (epoch, number): Candidate.of(
+            epoch, choices[number], [fold[epoch, number] for fold in folds], calibrate=True
+        )
         for epoch, number in shared
         if epoch in epochs
-    ]
+    }
+    if found and setting.corrects_calibration:
+        best = max(found, key=lambda key: found[key].harmonic)
+        pooled, final = (
+            Evaluation.pooled([fold[best] for fold in folds]),
+            setting.final(dataset, trainer.seed),
+        )
+        found[best] = replace(found[best], correction=correction(pooled, split, final))
+    return list(found.values())
 
 
 def refit(
@@ -69,7 +80,10 @@ def refit(
     done = trainer.fit(model, evidence, epochs=best.epoch if best else None)
     choice = model.fit_classifier(done.data, best.choice if best else None)
     return Trained(
-        FittedModel.of(model, best.calibration if best else 0.0), done.data, done.position.epoch, choice
+        FittedModel.of(model, best.calibration + best.correction if best else 0.0),
+        done.data,
+        done.position.epoch,
+        choice,
     )
 
 

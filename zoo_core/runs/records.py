@@ -5,15 +5,18 @@ import shlex
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from importlib.metadata import version
 
 from zoo_core.data.dataset import Dataset
+from zoo_core.evaluation import zero_shot
 from zoo_core.evaluation.metrics import Evaluation
 from zoo_core.evaluation.selection import Candidate
 from zoo_core.interfaces.errors import Stopped, ZooError
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.options import Size
 from zoo_core.interfaces.progress import Progress
+from zoo_core.model import units
 from zoo_core.recipes.check import needs_of
 from zoo_core.recipes.recipe import Recipe, options_in
 from zoo_core.registry.plugins import Registry
@@ -21,7 +24,7 @@ from zoo_core.runs.folder import RunFolder
 from zoo_core.runs.notes import score_notes
 from zoo_core.runs.protocol import Trained
 from zoo_core.runs.resolve import ResolvedRun
-from zoo_core.runs.result import Result, Validated, fields_of
+from zoo_core.runs.result import Accuracies, Result, Validated, fields_of
 from zoo_core.system.memory import is_out_of_memory
 from zoo_core.training.checkpoints import Checkpoints
 from zoo_core.training.log import appender
@@ -104,6 +107,9 @@ def result_of(
 ) -> Result:
     recipe, calibration = run.recipe, trained.fitted.calibration
     metrics, labels = evaluation.metrics(calibration), evaluation.labels
+    plain = zero_shot.zero_shot(data, run.setting.final(data, run.seed))
+    notes = run.notes + score_notes(metrics, len(set(labels[labels >= trained.data.seen])), data)
+    notes += [units.NOTE] if trained.fitted.model.units.ranges is not None else []
     return Result(
         **fields_of(metrics),
         **run.model_dump(
@@ -121,6 +127,7 @@ def result_of(
         choice=trained.choice,
         calibration=calibration,
         best_harmonic=evaluation.accuracies(evaluation.best_calibration()).harmonic,
+        zero_shot=Accuracies(**asdict(plain)) if plain else None,
         seconds=round(seconds, 2),
         run=str(folder.path),
         hardware=trainer.hardware.describe(),
@@ -131,7 +138,7 @@ def result_of(
             )
             for each in candidates
         ],
-        notes=run.notes + score_notes(metrics, len(set(labels[labels >= trained.data.seen])), data),
+        notes=[*notes, zero_shot.NOTE] if plain else notes,
     )
 
 

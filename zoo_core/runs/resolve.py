@@ -34,7 +34,7 @@ class ResolvedRun(BaseModel):
     selection: str
     precision: str
     machine: str = ""  # the CPU or GPU that last trained it
-    setting: Setting = Setting(keeps_copies_together=False)  # as a run that does not say was cut
+    setting: Setting = Setting(False, False)  # as in a stored run that does not say
     changes: list[str]
     notes: list[str]
     published: dict[str, float] | None  # the paper's scores, if this is the paper's data

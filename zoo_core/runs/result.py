@@ -73,6 +73,7 @@ class Result(Scores):
     hardware: dict[str, Any]
     versions: dict[str, str]
     best_harmonic: float | None  # at the calibration that is best on the test set: an oracle, for diagnosis
+    zero_shot: Accuracies | None = None  # of the nearest class vector, where that shares the features' space
     validation: list[Validated]
     published: dict[str, float] | None  # the paper's scores, if this is the paper's data
     published_note: str

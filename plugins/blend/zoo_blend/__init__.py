@@ -17,6 +17,12 @@ PARTS = [
         "means:KernelMeans",
         "Cosine to class means, predicted by kernel ridge regression",
     ),
+    (
+        "classifier",
+        "prior_means",
+        "prior:PriorMeans",
+        "kernel_means, starting from plain zero-shot where features and class vectors share a space",
+    ),
 ]
 
 

@@ -79,13 +79,17 @@ class KernelMeans(FinalClassifier):
         vectors = F.normalize((vectors - mean) / (spread + 0.3 * spread.mean() + 1e-12).sqrt(), dim=1)
         return ((vectors @ vectors[:seen].T - 1) / self.kernel_settings[0].item()).exp()
 
+    def _predicted(self, mix: Tensor, class_vectors: Tensor) -> Tensor:
+        """Every class's mean, from the regression's weights for the seen classes, [classes, seen]."""
+        return mix @ self.means
+
     def class_side(self, class_vectors: Tensor) -> Tensor:
         """Each class's unit mean and, in one more column, what is added to its score."""
         kernel, seen = self._kernel(class_vectors), len(self.means)
         width, ridge = self.kernel_settings.tolist()
         inverse = torch.linalg.inv(kernel[:seen] + ridge * torch.eye(seen))
         mix = kernel @ inverse
-        means = mix.to(self.means) @ self.means
+        means = self._predicted(mix.to(self.means), class_vectors)
         means[:seen] = means[:seen].lerp(self.means, 1 - self.options.smoothing)
         # Measured from what a seen class's variance would be if it were left out.
         doubt = 1 - (mix * kernel).sum(1) - (1 / inverse.diagonal() - ridge).mean()

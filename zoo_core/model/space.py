@@ -1,0 +1,28 @@
+"""Whether features and class vectors share a space, as a vision-language model's do."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from zoo_core.interfaces.fitting import class_sums
+
+ROWS_AT_ONCE, MOST_ROWS = 1024, 8192
+
+
+def share_a_space(rows: Tensor, labels: Tensor, vectors: Tensor) -> bool:
+    """Whether the nearest of these classes' vectors tells a row's class, beyond what luck allows.
+
+    Once centred, a class's mean and its vector have a cosine of 0 +- 1 / sqrt(width) in unrelated spaces. The mean
+    over classes must lie 5 such errors above that, and accuracy a tenth of the way from chance to 100%.
+    """
+    if rows.shape[1] != vectors.shape[1]:
+        return False
+    step = -(-len(rows) // MOST_ROWS)
+    rows, labels, vectors = F.normalize(rows[::step], dim=1), labels[::step], F.normalize(vectors, dim=1)
+    sums, counts = class_sums(rows, labels, len(vectors))
+    present = counts[:, 0] > 0
+    means, own = (sums / counts)[present], vectors[present]
+    cosine = F.cosine_similarity(means - means.mean(0), own - own.mean(0)).mean()
+    nearest = torch.cat([(chunk @ vectors.T).argmax(1) for chunk in rows.split(ROWS_AT_ONCE)])
+    chance, accuracy = 1 / len(vectors), (nearest == labels).float().mean()
+    return bool(cosine * (rows.shape[1] * (len(own) - 1)) ** 0.5 > 5 and accuracy > 0.1 + 0.9 * chance)
