@@ -91,6 +91,12 @@ def resume(as_json: bool, **arguments: Any) -> None:
     help="More classes, in a file or two as for `zoo data import`.",
 )
 @click.option(
+    "--unseen-share",
+    type=click.FloatRange(0, 1),
+    metavar="P",
+    help="The share of inputs that you expect from classes without training rows. Default: 0.5.",
+)
+@click.option(
     "--format", type=click.Choice(FORMATS, case_sensitive=False), default="table", help="Default: table."
 )
 @shared.device
@@ -101,12 +107,18 @@ def predict(
     inputs: tuple[str, ...],
     top_k: int,
     classes: tuple[str, ...],
+    unseen_share: float | None,
     format: str,
     device: str,
     as_json: bool,
 ) -> None:
     """Classify photos, folders of photos or feature files with a run's model."""
+    from zoo_core.model.fitted import NO_PROBABILITIES
+
     with shared.output() as out:
         model = zoo_core.load(run, device, shared.terminal())
         model = model.with_classes(classes) if classes else model
+        model = model if unseen_share is None else model.with_unseen_share(unseen_share)
+        if model.card.temperature is None:
+            model.progress.say(NO_PROBABILITIES)
         write_predictions(model.top(inputs, top_k), "json" if as_json else format, out)

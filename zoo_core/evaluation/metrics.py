@@ -69,8 +69,10 @@ def harmonic(unseen: np.ndarray, seen: np.ndarray) -> np.ndarray:
 class Evaluation:
     """Predictions beside the true labels."""
 
-    def __init__(self, predictions: Predictions, labels: np.ndarray, seen: int) -> None:
-        self.predictions, self.labels = predictions, labels
+    def __init__(
+        self, predictions: Predictions, labels: np.ndarray, seen: int, calibration_error: float | None = None
+    ) -> None:
+        self.predictions, self.labels, self.calibration_error = predictions, labels, calibration_error
         classes, place, counts = np.unique(labels, return_inverse=True, return_counts=True)
         self._is_seen = labels < seen
         group = np.where(self._is_seen, (classes < seen).sum(), (classes >= seen).sum())

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from zoo_core.evaluation.metrics import Evaluation, Metrics, Predictions
+from zoo_core.evaluation.probabilities import Sample
 from zoo_core.interfaces.batch import Outputs
 from zoo_core.interfaces.data import Inputs, Labelled, TrainingData
 from zoo_core.interfaces.progress import Progress
@@ -28,7 +29,9 @@ class Candidate:
     choice: dict[str, float]
     calibration: float
     metrics: Metrics
-    correction: float = 0.0  # what the final model adds to the calibration; worked out for the best alone
+    # Worked out for the best alone:
+    correction: float = 0.0  # what the final model adds to the calibration
+    temperature: float | None = None
 
     @classmethod
     def of(
@@ -45,7 +48,7 @@ class Candidate:
 
     def record(self) -> dict[str, object]:
         """For the log."""
-        return {key: value for key, value in asdict(self).items() if key != "correction"}
+        return {key: value for key, value in asdict(self).items() if key not in ("correction", "temperature")}
 
 
 class _HeldOutSelector(Selector):
@@ -73,8 +76,8 @@ class _HeldOutSelector(Selector):
 
     def _candidates(
         self, model: Model, data: TrainingData, epoch: int, calibrate: bool
-    ) -> Iterator[tuple[Candidate, Predictions]]:
-        """The model has taken on each choice when its candidate comes."""
+    ) -> Iterator[tuple[Candidate, Predictions, float]]:
+        """Each with its temperature. The model has taken on each choice when its candidate comes."""
         model.fit_classifier(data)
         choices = model.final_classifier.choices()
         embedded: Iterable[Outputs] = self._embedded(model)
@@ -83,12 +86,14 @@ class _HeldOutSelector(Selector):
         for choice in choices:
             if len(choices) > 1:
                 model.final_classifier.choose(choice)
-            predictions = Predictions.of(FittedModel.of(model).scores_of_embedded(embedded), data.seen)
+            sample = Sample(self._labels)
+            chunks = map(sample.taken_from, FittedModel.of(model).scores_of_embedded(embedded))
+            predictions = Predictions.of(chunks, data.seen)
             candidate = Candidate.of(
                 epoch, choice, [Evaluation(predictions, self._labels, data.seen)], calibrate
             )
             self._progress.status(f"H {candidate.harmonic:.1f} at epoch {epoch}")
-            yield candidate, predictions
+            yield candidate, predictions, sample.temperature(data.seen, candidate.calibration)
 
 
 class ValidationSelector(_HeldOutSelector):
@@ -107,16 +112,27 @@ class ValidationSelector(_HeldOutSelector):
         ):
             return []
         found = list(self._candidates(model, data, epoch, calibrate=True))
-        self._state |= {f"{epoch} {number}": each.packed() for number, (_, each) in enumerate(found)}
+        for number, (_, predictions, temperature) in enumerate(found):
+            self._state[f"{epoch} {number}"] = predictions.packed()
+            self._state[f"temperature {epoch} {number}"] = torch.tensor([temperature], dtype=torch.float64)
         if self._watch:
-            self._watch(max((candidate for candidate, _ in found), key=lambda candidate: candidate.harmonic))
-        return [candidate.record() for candidate, _ in found]
+            self._watch(max((candidate for candidate, *_ in found), key=lambda candidate: candidate.harmonic))
+        return [candidate.record() for candidate, *_ in found]
 
     def evaluations(self, seen: int) -> dict[tuple[int, ...], Evaluation]:
         """By epoch and number of the choice."""
         return {
             tuple(map(int, key.split())): Evaluation(Predictions.unpacked(packed), self._labels, seen)
             for key, packed in self._state.items()
+            if not key.startswith("temperature")
+        }
+
+    def temperatures(self) -> dict[tuple[int, ...], float]:
+        """By the same. A stored checkpoint may have none."""
+        return {
+            tuple(map(int, key.split()[1:])): value.item()
+            for key, value in self._state.items()
+            if key.startswith("temperature")
         }
 
 
@@ -125,7 +141,7 @@ class OracleSelector(_HeldOutSelector):
 
     def observe(self, model: Model, data: TrainingData, epoch: int) -> list[dict[str, object]]:
         records = []
-        for number, (candidate, _) in enumerate(self._candidates(model, data, epoch, calibrate=False)):
+        for number, (candidate, *_) in enumerate(self._candidates(model, data, epoch, calibrate=False)):
             records.append(candidate.record())
             if not self._state or candidate.harmonic > self._state["best"][0]:
                 self._state = prefixed("weights", deepcopy(model.state_dict()))

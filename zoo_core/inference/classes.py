@@ -51,4 +51,4 @@ def with_classes(model: Model, card: ModelCard, folder: RunFolder, vectors: torc
                 attribute_names=card.origin.get("attributes"),
             )
         wider.fit_classifier(TrainingData(rows["inputs"], rows["labels"], classes), card.choice)
-    return FittedModel.of(wider, card.calibration)
+    return FittedModel.of(wider, card.calibration, card.temperature)

@@ -139,6 +139,11 @@ class Classifier:
         """Calibrated scores, with a column for each of `classes_`."""
         return np.concatenate([scores.cpu().numpy() for scores in self._scores(X)])
 
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Probabilities, with a column for each of `classes_`."""
+        scores = torch.from_numpy(self.decision_function(X))
+        return self._trained.fitted.probabilities(scores).numpy()
+
     def _scores(self, X: ArrayLike) -> Iterator[torch.Tensor]:
         rows = self._rows(X)
         return self._trained.fitted.scores(rows, Progress())

@@ -35,6 +35,7 @@ class Predictor:
     card: ModelCard
     folder: RunFolder
     progress: Progress
+    unseen_share: float | None = None
 
     @property
     def classes(self) -> list[str]:
@@ -52,18 +53,31 @@ class Predictor:
         empty = np.zeros((0, len(self.classes)), dtype=np.float32)
         return np.concatenate([empty, *(scores.cpu().numpy() for _, scores in self._scored(inputs))])
 
+    def predict_proba(self, inputs: Given) -> np.ndarray:
+        """[inputs, classes], with rows that sum to 1."""
+        return self.model.probabilities(torch.from_numpy(self.scores(inputs))).numpy()
+
+    def with_unseen_share(self, share: float) -> "Predictor":
+        """A predictor that expects this share of its inputs from classes without training rows."""
+        return replace(self, model=self.model.expecting(share, self.card.calibration), unseen_share=share)
+
     def top(self, inputs: Given, k: int = 5) -> Iterator[dict[str, Any]]:
         """Each input's `k` best classes, as `zoo predict --json` prints them. They come as they are scored."""
         for names, scores in self._scored(inputs):
             best = scores.topk(min(k, len(self.classes)), dim=1)
-            for name, values, classes in zip(names, best.values.tolist(), best.indices.tolist(), strict=True):
-                ranked = zip(classes, values, strict=True)
-                yield {
-                    "input": name,
-                    "top": [
-                        {"class": self.classes[each], "score": round(value, 6)} for each, value in ranked
-                    ],
-                }
+            chances = (
+                self.model.probabilities(scores).gather(1, best.indices).double().round(decimals=6).tolist()
+                if self.model.temperature
+                else [[None] * best.indices.shape[1]] * len(scores)
+            )
+            for name, *ranked in zip(
+                names, best.indices.tolist(), best.values.tolist(), chances, strict=True
+            ):
+                top = [
+                    {"class": self.classes[each], "score": round(value, 6), "probability": chance}
+                    for each, value, chance in zip(*ranked, strict=True)
+                ]
+                yield {"input": name, "top": top}
 
     def with_classes(
         self, classes: str | Path | Sequence[str | Path] | Mapping[str, ArrayLike | str]
@@ -79,11 +93,9 @@ class Predictor:
         for warning in notes + vector_warnings(self.classes + names, np.concatenate([known, vectors])):
             self.progress.say(warning)
         card = self.card.model_copy(update={"class_names": self.classes + names})
-        return replace(
-            self,
-            model=with_classes(self.model.model, card, self.folder, torch.from_numpy(vectors)),
-            card=card,
-        )
+        model = with_classes(self.model.model, card, self.folder, torch.from_numpy(vectors))
+        wider = replace(self, model=model, card=card)
+        return wider if self.unseen_share is None else wider.with_unseen_share(self.unseen_share)
 
     def _scored(self, inputs: Given) -> Iterator[tuple[Sequence[str], torch.Tensor]]:
         notes: list[str] = []

@@ -1,5 +1,6 @@
 """A trained model, from inputs to calibrated scores."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -13,6 +14,8 @@ from zoo_core.interfaces.part import left_unchanged
 from zoo_core.interfaces.progress import Progress
 from zoo_core.model.network import Model
 
+NO_PROBABILITIES = "This model was stored without probabilities. A new run with `--select val` gives them."
+
 
 class FittedModel(nn.Module):
     """score(x, c) = classifier(embedder(scale(x)), c) - calibration [c is seen] (Chao et al., 2016).
@@ -25,8 +28,9 @@ class FittedModel(nn.Module):
     class_side: Any
     offsets: Tensor
 
-    def __init__(self, model: Model, class_side: Any, calibration: float) -> None:
+    def __init__(self, model: Model, class_side: Any, calibration: float, temperature: float | None) -> None:
         super().__init__()
+        self.temperature = temperature
         self.model, self.calibration, self.seen = model, calibration, model.sizes.seen
         if isinstance(class_side, Tensor):
             self.register_buffer("class_side", class_side)
@@ -39,11 +43,11 @@ class FittedModel(nn.Module):
 
     @classmethod
     @torch.no_grad()
-    def of(cls, model: Model, calibration: float = 0.0) -> Self:
+    def of(cls, model: Model, calibration: float = 0.0, temperature: float | None = None) -> Self:
         """With the work on the class vectors done once."""
         classifier, vectors = model.eval().final_classifier, model.scaled_class_vectors()
         with left_unchanged(classifier.label, vectors):
-            return cls(model, classifier.class_side(vectors), calibration)
+            return cls(model, classifier.class_side(vectors), calibration, temperature)
 
     @property
     def class_vectors(self) -> Tensor:
@@ -53,6 +57,23 @@ class FittedModel(nn.Module):
     def forward(self, inputs: Tensor, zsl: bool = False) -> Any:
         """With `zsl`, a pair: also the scores with which the unseen classes compete alone, [batch, unseen]."""
         return self._classify(self.model(inputs), zsl)
+
+    def probabilities(self, scores: Tensor) -> Tensor:
+        """From what `forward` gives."""
+        return (scores / self._temperature()).softmax(1)
+
+    def expecting(self, unseen_share: float, calibration: float) -> Self:
+        """For inputs of which this share is of unseen classes. `calibration` is for a half, as H weighs them."""
+        if not 0 <= unseen_share <= 1:
+            raise ZooError(f"The unseen share is {unseen_share}, and must be from 0 to 1.")
+        odds = max(unseen_share, 1e-30) / max(1 - unseen_share, 1e-30)
+        calibration += self._temperature() * math.log(odds)
+        return type(self)(self.model, self.class_side, calibration, self.temperature)
+
+    def _temperature(self) -> float:
+        if self.temperature is None:
+            raise ZooError(NO_PROBABILITIES)
+        return self.temperature
 
     def _classify(self, embedded: Outputs, zsl: bool) -> Any:
         classifier, shape = (

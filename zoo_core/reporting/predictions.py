@@ -19,17 +19,23 @@ def write_predictions(records: Iterator[dict[str, Any]], format: str, out: TextI
     elif format == "csv":
         writer = csv.writer(out, lineterminator="\n")
         ranks = range(1, len(first[0]["top"]) + 1) if first else ()
-        writer.writerow(["input", *(f"{what}_{rank}" for rank in ranks for what in ("class", "score"))])
+        pairs = (f"{what}_{rank}" for rank in ranks for what in ("class", "score"))
+        writer.writerow(["input", *pairs, *(f"probability_{rank}" for rank in ranks)])
         for record in records:
             cells = (
                 cell for each in record["top"] for cell in (inert(harmless(each["class"])), each["score"])
             )
-            writer.writerow([inert(harmless(record["input"])), *cells])
+            writer.writerow(
+                [inert(harmless(record["input"])), *cells, *(each["probability"] for each in record["top"])]
+            )
     else:
         inputs = max((len(record["input"]) for record in first), default=0)
         classes = max((len(each["class"]) for record in first for each in record["top"]), default=0)
-        out.write(f"{'input':{inputs}}  {'class':{classes}}  {'score':>8}\n")
+        out.write(f"{'input':{inputs}}  {'class':{classes}}  {'score':>8}  probability\n")
         for record in records:
             for rank, each in enumerate(record["top"]):
                 name = "" if rank else printable(record["input"])
-                out.write(f"{name:{inputs}}  {printable(each['class']):{classes}}  {each['score']:8.3f}\n")
+                chance = "-" if each["probability"] is None else f"{each['probability']:.3f}"
+                out.write(
+                    f"{name:{inputs}}  {printable(each['class']):{classes}}  {each['score']:8.3f}  {chance:>11}\n"
+                )

@@ -139,8 +139,10 @@ def result_text(result: Record) -> str:
     chosen = [f"epoch {result['epoch']}"] if result["epoch"] else []
     chosen += [f"{key} {value:g}" for key, value in result["choice"].items()]
     chosen += [f"calibration {result['calibration']:.3g}"] if result["selection"] == "val" else []
+    error = result["calibration_error"]
     facts = [
         ["Selection", f"{rule}: {', '.join(chosen)}" if chosen else rule],
+        *([["Confidence", f"expected calibration error {error:.3f}"]] if error is not None else []),
         *([["Changes", " ".join(result["changes"])]] if result["changes"] else []),
         [
             "Time",

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from statistics import geometric_mean
 
 import numpy as np
+from torch import Tensor
 
 from zoo_core.data.dataset import Dataset
 from zoo_core.data.settings import Setting, evidence_of, held_out_of
 from zoo_core.evaluation.calibration import correction
 from zoo_core.evaluation.metrics import Evaluation, Predictions
+from zoo_core.evaluation.probabilities import calibration_error
 from zoo_core.evaluation.selection import Candidate, OracleSelector, ValidationSelector
 from zoo_core.interfaces.data import Inputs, Labelled, TrainingData
 from zoo_core.interfaces.progress import Progress
@@ -41,7 +44,7 @@ def validate(
 
     `watch` is shown the best candidate of each epoch of the first fold, as it comes.
     """
-    folds, choices = [], list[Choice]()
+    folds, temperatures, choices = [], [], list[Choice]()
     for fold in range(recipe.folds):
         split = setting.validation(dataset, trainer.seed, fold)
         evidence = evidence_of(split, dataset)
@@ -50,6 +53,7 @@ def validate(
         then = 0 if fold else recipe.folds - 1 + len(dataset.trainval) / len(split.train)
         trainer.fit(model, evidence, selector, f"validation {fold + 1}" if fold else "validation", then=then)
         folds.append(selector.evaluations(split.seen))
+        temperatures.append(selector.temperatures())
         choices = choices or model.final_classifier.choices()
     shared = sorted(set.intersection(*map(set, folds)))
     epochs = sorted({epoch for epoch, _ in shared})[-MOST_EPOCHS:]  # a run that was made longer has more
@@ -60,8 +64,10 @@ def validate(
         for epoch, number in shared
         if epoch in epochs
     }
-    if found and setting.corrects_calibration:
-        best = max(found, key=lambda key: found[key].harmonic)
+    best = max(found, key=lambda key: found[key].harmonic, default=None)
+    if best and all(best in each for each in temperatures):
+        found[best] = replace(found[best], temperature=geometric_mean(each[best] for each in temperatures))
+    if best and setting.corrects_calibration:
         pooled, final = (
             Evaluation.pooled([fold[best] for fold in folds]),
             setting.final(dataset, trainer.seed),
@@ -80,7 +86,9 @@ def refit(
     done = trainer.fit(model, evidence, epochs=best.epoch if best else None)
     choice = model.fit_classifier(done.data, best.choice if best else None)
     return Trained(
-        FittedModel.of(model, best.calibration + best.correction if best else 0.0),
+        FittedModel.of(model, best.calibration + best.correction, best.temperature)
+        if best
+        else FittedModel.of(model),
         done.data,
         done.position.epoch,
         choice,
@@ -101,7 +109,15 @@ def fit_oracle(recipe: Recipe, dataset: Dataset, setting: Setting, trainer: Trai
 
 
 def test(fitted: FittedModel, rows: Labelled[Inputs], progress: Progress) -> Evaluation:
-    predictions = Predictions.of(
-        fitted.scores(rows.inputs, progress, zsl=True), fitted.seen, fitted.calibration
-    )
-    return Evaluation(predictions, np.asarray(rows.labels), fitted.seen)
+    confidence = []
+
+    def noted(chunk: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        if fitted.temperature:
+            confidence.append(fitted.probabilities(chunk[0]).amax(1).cpu().numpy())
+        return chunk
+
+    chunks, labels = map(noted, fitted.scores(rows.inputs, progress, zsl=True)), np.asarray(rows.labels)
+    predictions = Predictions.of(chunks, fitted.seen, fitted.calibration)
+    hits = predictions.at(fitted.calibration) == labels
+    error = calibration_error(np.concatenate(confidence), hits) if confidence else None
+    return Evaluation(predictions, labels, fitted.seen, error)

@@ -126,6 +126,8 @@ def result_of(
         epoch=trained.epoch,
         choice=trained.choice,
         calibration=calibration,
+        temperature=trained.fitted.temperature,
+        calibration_error=evaluation.calibration_error,
         best_harmonic=evaluation.accuracies(evaluation.best_calibration()).harmonic,
         zero_shot=Accuracies(**asdict(plain)) if plain else None,
         seconds=round(seconds, 2),

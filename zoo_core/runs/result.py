@@ -66,6 +66,8 @@ class Result(Scores):
     epoch: int
     choice: dict[str, float]
     calibration: float
+    temperature: float | None = None
+    calibration_error: float | None = None  # of the top class's probability, from 0 to 1
     seed: int
     seconds: float
     run: str

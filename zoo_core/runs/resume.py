@@ -125,6 +125,9 @@ def evaluate(
     fitted, _ = open_model(folder, Hardware.choose(device).device, registry)
     data = load_again(result.data, result.input, dataset, data_dir, registry, progress)
     test_rows = held_out_of(Setting().final(data, result.seed), data)
-    metrics = protocol.test(fitted, test_rows, progress).metrics(fitted.calibration)
+    evaluation = protocol.test(fitted, test_rows, progress)
+    scores = fields_of(evaluation.metrics(fitted.calibration)) | {
+        "calibration_error": evaluation.calibration_error
+    }
     seconds = round(time.perf_counter() - started, 2)
-    return result.model_copy(update=fields_of(metrics) | {"run": str(folder.path), "seconds": seconds})
+    return result.model_copy(update=scores | {"run": str(folder.path), "seconds": seconds})

@@ -39,6 +39,7 @@ class ModelCard(BaseModel):
     seed: int
     choice: dict[str, float]
     calibration: float
+    temperature: float | None = None
     origin: dict[str, Any]
     weights_sha256: str
 
@@ -59,6 +60,7 @@ def save_model(folder: RunFolder, trained: Trained, data: Dataset) -> None:
         seed=model.seed,
         choice=trained.choice,
         calibration=trained.fitted.calibration,
+        temperature=trained.fitted.temperature,
         origin=data.origin,
         weights_sha256=sha256(folder.path / WEIGHTS),
     )
@@ -93,4 +95,4 @@ def open_model(folder: RunFolder, device: torch.device, registry: Registry) -> t
             f"{path} does not fit the parts as they are now ({' '.join(str(error).split())[:200]}). "
             "Install the plugin versions that result.json lists."
         ) from error
-    return FittedModel.of(model.to(device), card.calibration), card
+    return FittedModel.of(model.to(device), card.calibration, card.temperature), card
