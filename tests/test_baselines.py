@@ -254,3 +254,20 @@ def test_descent_matches_torchs_optimisers(kind, first):
         plain.step()
     torch.testing.assert_close(ours, theirs)
     assert descent.weights[1] == 1  # no gradient, so no decay
+
+
+def test_blends_kept_regressions_give_what_the_plain_formula_does(toy):
+    training = quick_pass(toy, "blend")
+    training.model.fit_classifier(training.data)
+    blend, vectors = training.model.final_classifier, training.data.class_vectors
+    for choice in blend.choices():
+        blend.choose(choice)
+        for each in (vectors, vectors.flip(0), vectors):
+            kernel, ridge = blend._kernel(each), choice["ridge"] / choice["width"]
+            inverse = torch.linalg.inv(kernel[:9] + ridge * torch.eye(9))
+            variance = 1 - (kernel @ inverse @ kernel.T).diagonal() - (1 / inverse.diagonal() - ridge).mean()
+            mix, doubt = blend._regression(each)
+            np.testing.assert_allclose(mix, kernel @ inverse, atol=1e-5)
+            np.testing.assert_allclose(
+                doubt, [0] * 9 + (0.15 * choice["width"] * variance[9:]).tolist(), atol=1e-5
+            )

@@ -12,6 +12,8 @@ from zoo_core.interfaces.fitting import Grid, class_sums, embeddings_of
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Choice, FinalClassifier
 
+MOST_KEPT = 1 << 23  # weights of one regression
+
 
 class KernelMeans(FinalClassifier):
     """score(x, c) = cos(whitened x, mean_c) + doubt_c.
@@ -47,6 +49,7 @@ class KernelMeans(FinalClassifier):
         self.register_buffer("scale", torch.ones(width))
         self.register_buffer("means", torch.zeros(seen, width))
         self.register_buffer("kernel_settings", torch.ones(2))
+        self._regressions: dict[tuple[float, float], tuple[Tensor, Tensor, Tensor]] = {}
 
     def fit(self, data: TrainingData) -> None:
         rows = embeddings_of(self.parts, data)
@@ -83,20 +86,31 @@ class KernelMeans(FinalClassifier):
         """Every class's mean, from the regression's weights for the seen classes, [classes, seen]."""
         return mix @ self.means
 
+    def _regression(self, class_vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """Each class's weights for the seen classes, and its doubt. Every shrinkage has the same, so they are kept."""
+        width, ridge = self.kernel_settings.tolist()
+        if (kept := self._regressions.get((width, ridge))) and kept[0].equal(class_vectors.cpu()):
+            return kept[1:]
+        kernel, seen = self._kernel(class_vectors), len(self.means)
+        identity = torch.eye(seen, dtype=kernel.dtype)
+        inverse = torch.linalg.inv(kernel[:seen] + ridge * identity)
+        unseen = kernel[seen:] @ inverse
+        # Measured from what a seen class's variance would be if it were left out.
+        doubt = 1 - (unseen * kernel[seen:]).sum(1) - (1 / inverse.diagonal() - ridge).mean()
+        mix = torch.cat(
+            [(identity - ridge * inverse).float(), unseen.float()]
+        )  # K (K + rI)^-1 = I - r (K + rI)^-1
+        found = mix, F.pad(self.options.doubt * width * doubt, (seen, 0))
+        if mix.numel() <= MOST_KEPT:
+            self._regressions[width, ridge] = (class_vectors.to("cpu", copy=True), *found)
+        return found
+
     def class_side(self, class_vectors: Tensor) -> Tensor:
         """Each class's unit mean and, in one more column, what is added to its score."""
-        kernel, seen = self._kernel(class_vectors), len(self.means)
-        width, ridge = self.kernel_settings.tolist()
-        inverse = torch.linalg.inv(kernel[:seen] + ridge * torch.eye(seen))
-        mix = kernel @ inverse
+        (mix, doubt), seen = self._regression(class_vectors), len(self.means)
         means = self._predicted(mix.to(self.means), class_vectors)
         means[:seen] = means[:seen].lerp(self.means, 1 - self.options.smoothing)
-        # Measured from what a seen class's variance would be if it were left out.
-        doubt = 1 - (mix * kernel).sum(1) - (1 / inverse.diagonal() - ridge).mean()
-        doubt[:seen] = 0
-        return torch.cat(
-            [F.normalize(means, dim=1), (self.options.doubt * width * doubt).to(means)[:, None]], 1
-        )
+        return torch.cat([F.normalize(means, dim=1), doubt.to(means)[:, None]], 1)
 
     def forward(self, embedded: Outputs, class_side: Tensor) -> Tensor:
         return F.linear(
