@@ -59,6 +59,4 @@ def _inputs(rows: np.ndarray, dataset: Dataset) -> Inputs:
 
 
 def _labelled(rows: np.ndarray, split: Split, dataset: Dataset) -> Labelled[Inputs]:
-    place = np.full(len(dataset.class_vectors), -1)
-    place[split.classes] = np.arange(len(split.classes))
-    return Labelled(_inputs(rows, dataset), torch.from_numpy(place[dataset.labels[rows]]))
+    return Labelled(_inputs(rows, dataset), torch.from_numpy(split.labels_of(rows, dataset)))

@@ -22,6 +22,12 @@ class Split:
     def __post_init__(self) -> None:
         assert self.shots is None or not np.isin(self.shots, self.held_out).any(), "a shot is never scored"
 
+    def labels_of(self, rows: np.ndarray, dataset: Dataset) -> np.ndarray:
+        """The place of each row's class among `classes`."""
+        place = np.full(len(dataset.class_vectors), -1)
+        place[self.classes] = np.arange(len(self.classes))
+        return place[dataset.labels[rows]]
+
 
 def final_split(dataset: Dataset) -> Split:
     test = np.concatenate([dataset.test_seen, dataset.test_unseen])

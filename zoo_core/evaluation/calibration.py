@@ -14,7 +14,7 @@ def correction(evaluation: Evaluation, validation: Split, final: Split) -> float
     """-scale log(ratio) / 2, where ratio is the unseen classes for each seen one, in the task over validation.
 
     With more unseen rivals a seen row is lost more easily, so the calibration must be lower. In a softmax the whole
-    of log(ratio) would apply; on classes held out of four data sets that overshot, and half did best.
+    of log(ratio) would apply; on classes held out of four data sets that overshot, and half did better.
     """
     real, imitated = ((len(each.classes) - each.seen) / each.seen for each in (final, validation))
     if real < LEAST_RATIO * imitated:

@@ -76,8 +76,8 @@ class _HeldOutSelector(Selector):
 
     def _candidates(
         self, model: Model, data: TrainingData, epoch: int, calibrate: bool
-    ) -> Iterator[tuple[Candidate, Predictions, float]]:
-        """Each with its temperature. The model has taken on each choice when its candidate comes."""
+    ) -> Iterator[tuple[Candidate, Predictions, Sample]]:
+        """Each with a sample of its scores. The model has taken on each choice when its candidate comes."""
         model.fit_classifier(data)
         choices = model.final_classifier.choices()
         embedded: Iterable[Outputs] = self._embedded(model)
@@ -93,7 +93,7 @@ class _HeldOutSelector(Selector):
                 epoch, choice, [Evaluation(predictions, self._labels, data.seen)], calibrate
             )
             self._progress.status(f"H {candidate.harmonic:.1f} at epoch {epoch}")
-            yield candidate, predictions, sample.temperature(data.seen, candidate.calibration)
+            yield candidate, predictions, sample
 
 
 class ValidationSelector(_HeldOutSelector):
@@ -111,13 +111,17 @@ class ValidationSelector(_HeldOutSelector):
             -(-last["epochs"] * (number + 1) // last["candidates"]) for number in range(last["candidates"])
         ):
             return []
-        found = list(self._candidates(model, data, epoch, calibrate=True))
-        for number, (_, predictions, temperature) in enumerate(found):
+        found = []
+        for number, (candidate, predictions, sample) in enumerate(
+            self._candidates(model, data, epoch, calibrate=True)
+        ):
+            found.append(candidate)
+            temperature = sample.temperature(data.seen, candidate.calibration)
             self._state[f"{epoch} {number}"] = predictions.packed()
             self._state[f"temperature {epoch} {number}"] = torch.tensor([temperature], dtype=torch.float64)
         if self._watch:
-            self._watch(max((candidate for candidate, *_ in found), key=lambda candidate: candidate.harmonic))
-        return [candidate.record() for candidate, *_ in found]
+            self._watch(max(found, key=lambda candidate: candidate.harmonic))
+        return [candidate.record() for candidate in found]
 
     def evaluations(self, seen: int) -> dict[tuple[int, ...], Evaluation]:
         """By epoch and number of the choice."""

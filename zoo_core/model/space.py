@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from zoo_core.interfaces.fitting import class_sums
+from zoo_core.interfaces.fitting import CHUNK, class_sums
 
-ROWS_AT_ONCE, MOST_ROWS = 1024, 8192
+MOST_ROWS = 8192
 
 
 def share_a_space(rows: Tensor, labels: Tensor, vectors: Tensor) -> bool:
@@ -23,6 +23,6 @@ def share_a_space(rows: Tensor, labels: Tensor, vectors: Tensor) -> bool:
     present = counts[:, 0] > 0
     means, own = (sums / counts)[present], vectors[present]
     cosine = F.cosine_similarity(means - means.mean(0), own - own.mean(0)).mean()
-    nearest = torch.cat([(chunk @ vectors.T).argmax(1) for chunk in rows.split(ROWS_AT_ONCE)])
+    nearest = torch.cat([(chunk @ vectors.T).argmax(1) for chunk in rows.split(CHUNK)])
     chance, accuracy = 1 / len(vectors), (nearest == labels).float().mean()
     return bool(cosine * (rows.shape[1] * (len(own) - 1)) ** 0.5 > 5 and accuracy > 0.1 + 0.9 * chance)

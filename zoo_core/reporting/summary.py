@@ -9,6 +9,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from zoo_core.interfaces.errors import ZooError
+from zoo_core.runs import MANIFEST
 
 Record = dict[str, Any]
 SCORES = {"unseen": "U", "seen": "S", "harmonic": "H", "zsl": "ZSL", "ausuc": "AUSUC"}
@@ -185,7 +186,7 @@ def _runs(
                 inside.clear()
                 continue
             seen.add(os.path.realpath(place))
-            if "sweep.json" in files and (entries := _entries(Path(place), notes)):
+            if MANIFEST in files and (entries := _entries(Path(place), notes)):
                 for entry in entries:
                     run = Path(place, entry["run"])
                     seen.add(os.path.realpath(run))
@@ -205,10 +206,10 @@ def _runs(
 
 def _entries(folder: Path, notes: list[str]) -> list[Record]:
     try:
-        entries = json.loads((folder / "sweep.json").read_bytes())["entries"]
+        entries = json.loads((folder / MANIFEST).read_bytes())["entries"]
         return [{"family": entries[0]["method"]} | entry | {"sweep": str(folder)} for entry in entries]
     except (ValueError, KeyError, TypeError):
-        notes.append(f"{folder / 'sweep.json'} is damaged, so failed runs are not shown.")
+        notes.append(f"{folder / MANIFEST} is damaged, so failed runs are not shown.")
         return []
 
 
