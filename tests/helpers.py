@@ -18,6 +18,7 @@ from zoo_core.data.load import load_dataset
 from zoo_core.data.settings import evidence_of
 from zoo_core.data.splits import final_split
 from zoo_core.interfaces.hardware import Hardware
+from zoo_core.recipes.check import needs_of
 from zoo_core.recipes.config import RecipeConfig
 from zoo_core.recipes.resolve import resolve
 from zoo_core.registry.plugins import Registry
@@ -57,6 +58,19 @@ def toy_arrays(classes=12, unseen=3, per_class=10, width=20, attributes=6, seed=
         | {key: loc.astype(np.uint16)[:, None] for key, loc in locs.items()}
         | {"allclasses_names": names}
     )
+
+
+def needs_shared_space(method):
+    return "shared space" in needs_of(resolve(RecipeConfig(method), None, REGISTRY).recipe, REGISTRY)
+
+
+def toy_for(method, folder="data", **sizes):
+    """The toy set, with its classes' means as their vectors if the method wants those in the features' space."""
+    arrays = toy_arrays(**sizes)
+    if needs_shared_space(method):
+        features, classes = arrays["features"], arrays["att"].shape[1]
+        arrays["att"] = features.reshape(len(features), classes, -1).mean(2)
+    return write_xlsa(folder, arrays)
 
 
 def write_xlsa(folder, arrays):

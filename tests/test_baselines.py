@@ -9,13 +9,14 @@ import torch
 from torch.nn import functional as F
 
 import zoo_core
-from helpers import REGISTRY, quick_pass, quick_run, toy_arrays, write_xlsa
+from helpers import REGISTRY, needs_shared_space, quick_pass, quick_run, toy_arrays, write_xlsa
 from zoo_baselines.cada import Gaussian, alignment
 from zoo_baselines.class_norm import ClassNorm
 from zoo_baselines.feedback import descriptor_error
 from zoo_baselines.ranking import violations, weighted_by_rank
 from zoo_baselines.vaegan import divergence
 from zoo_baselines.zla import offsets
+from zoo_blend.regression import Regression, centred
 from zoo_core.interfaces.batch import Batch, Rows
 from zoo_core.interfaces.descent import Descent, Optimiser
 from zoo_core.interfaces.stage import Weight
@@ -40,7 +41,7 @@ def matrices(training):
     )
 
 
-@pytest.mark.parametrize("method", REGISTRY.recipes)
+@pytest.mark.parametrize("method", [each for each in REGISTRY.recipes if not needs_shared_space(each)])
 def test_each_method_reaches_h_30_on_shapes(method):
     iterative = ".epochs" in " ".join(
         each["key"] for each in zoo_core.info(method)["settings"] if "classifier" not in each["key"]
@@ -258,16 +259,26 @@ def test_descent_matches_torchs_optimisers(kind, first):
 
 def test_blends_kept_regressions_give_what_the_plain_formula_does(toy):
     training = quick_pass(toy, "blend")
-    training.model.fit_classifier(training.data)
     blend, vectors = training.model.final_classifier, training.data.class_vectors
+    training.model.fit_classifier(training.data)
     for choice in blend.choices():
         blend.choose(choice)
-        for each in (vectors, vectors.flip(0), vectors):
-            kernel, ridge = blend._kernel(each), choice["ridge"] / choice["width"]
-            inverse = torch.linalg.inv(kernel[:9] + ridge * torch.eye(9))
-            variance = 1 - (kernel @ inverse @ kernel.T).diagonal() - (1 / inverse.diagonal() - ridge).mean()
-            mix, doubt = blend._regression(each)
-            np.testing.assert_allclose(mix, kernel @ inverse, atol=1e-5)
-            np.testing.assert_allclose(
-                doubt, [0] * 9 + (0.15 * choice["width"] * variance[9:]).tolist(), atol=1e-5
-            )
+        for each in (vectors, vectors.flip(1)):
+            units, ridge = centred(each, 9), choice["ridge"] / choice["width"]
+            kernel = ((units @ units[:9].T - 1) / choice["width"]).exp()
+            mix = kernel @ torch.linalg.inv(kernel[:9] + ridge * torch.eye(9))
+            torch.testing.assert_close(blend._regression(each)(torch.eye(9)), mix.float(), atol=1e-4, rtol=0)
+            left_out = 1 / torch.linalg.inv(kernel[:9] + ridge * torch.eye(9)).diagonal() - ridge
+            variance = 1 - (mix * kernel).sum(1) - left_out.mean()
+            np.testing.assert_allclose(blend._regression(each).variance, variance[9:], atol=1e-5)
+
+
+@pytest.mark.parametrize(("landmarks", "tolerance"), [(300, 1e-4), (150, 0.02)])
+def test_the_regression_for_many_classes_is_near_the_exact_one(landmarks, tolerance):
+    vectors, targets = centred(torch.rand(340, 8), 300), torch.randn(300, 5)
+    exact, sketched = (
+        Regression.exact(vectors, 300, 3, 0.03),
+        Regression.sketched(vectors, 300, 3, 0.03, landmarks),
+    )
+    assert (sketched(targets) - exact(targets)).abs().mean() < tolerance
+    assert (sketched.variance - exact.variance).abs().mean() < tolerance / 50

@@ -208,7 +208,7 @@ def test_saved_otherwise(labels, classes):
 @pytest.fixture
 def described(text_model, monkeypatch):
     """Imports with a small text model as the default, since naming one would itself pick the descriptions."""
-    monkeypatch.setattr("zoo_core.data.importer.command.TEXT_MODEL", MINI_LM)
+    monkeypatch.setattr("zoo_core.data.importer.vectors.TEXT_MODEL", MINI_LM)
     return lambda case, name: imported(case, f"{ROWS} --classes {name} {UNSEEN}")
 
 

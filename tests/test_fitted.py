@@ -6,7 +6,7 @@ import torch
 from torch.export import Dim, export
 
 import zoo_core
-from helpers import REGISTRY, quick_run, toy_arrays
+from helpers import REGISTRY, quick_run, toy_arrays, toy_for
 from zoo_core.model.fitted import FittedModel
 
 ROWS = torch.tensor(toy_arrays()["features"].T, dtype=torch.float32)
@@ -34,8 +34,8 @@ def assert_exports(fitted, inputs):
     ],
     ids=str,
 )
-def test_every_method_exports_for_batches_of_any_size(toy, method, changes):
-    result = quick_run(toy, method, **changes)
+def test_every_method_exports_for_batches_of_any_size(method, changes):
+    result = quick_run(toy_for(method), method, **changes)
     model = zoo_core.load(result.run)
     assert_exports(model.model, ROWS)
     assert model.model.offsets.tolist() == pytest.approx([result.calibration] * 9 + [0] * 3)
@@ -54,7 +54,7 @@ def test_eval_predict_and_the_estimator_all_call_it(finished, monkeypatch):
     calls, forward = [], FittedModel.forward
     monkeypatch.setattr(FittedModel, "forward", lambda self, *given: calls.append(1) or forward(self, *given))
     labels = toy_arrays()["labels"].ravel()[:90] - 1
-    model = zoo_core.Classifier("eszsl").fit(ROWS[:90], labels, toy_arrays()["att"].T)
+    model = zoo_core.Classifier("eszsl", select="last").fit(ROWS[:90], labels, toy_arrays()["att"].T)
     for count, call in enumerate(
         (
             lambda: zoo_core.evaluate(finished.run),

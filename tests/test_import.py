@@ -243,13 +243,13 @@ def test_interrupted_extraction_goes_on_where_it_was(monkeypatch):
     write_photos(Path())
     seen = []
 
-    def counted(model, views):
+    def counted(views, *levels):
         seen.append(len(views))
         if len(seen) == 3:
             raise ZooError("interrupted")
-        return pixels(model, views)
+        return pixels(views, *levels)
 
-    monkeypatch.setattr(extraction, "pixels", counted)
+    monkeypatch.setattr(extraction, "normalised", counted)
     refused(*import_photos("out"))
     zoo(*import_photos("out"))
     assert sum(seen) - seen[2] == len(load_dataset("out").labels)

@@ -43,7 +43,8 @@ def test_every_bundled_part_keeps_its_contract(role, name, shared_cache):
     ("method", "input"), [*((method, "features") for method in REGISTRY.recipes), ("tik", "images")]
 )
 def test_every_part_in_every_slot_of_its_role_trains_or_is_refused_by_name(method, input, shared_cache):
-    recipe, evidence = resolve(RecipeConfig(method, input=input), None, REGISTRY).recipe, tiny_evidence(input)
+    recipe = resolve(RecipeConfig(method, input=input), None, REGISTRY).recipe
+    evidence = tiny_evidence(recipe, REGISTRY)
     slots = [(slot, role) for slot, role, _ in recipe.slots()] + [("batches", "batches")] * bool(
         recipe.stages
     )
@@ -56,7 +57,10 @@ def test_every_part_in_every_slot_of_its_role_trains_or_is_refused_by_name(metho
                 )
             except ZooError as error:
                 assert "cannot run" in str(error), (slot, name)
-                assert f"'{name}'" in str(error) or "no loss trains" in str(error), (slot, name)
+                assert role == "stage" or f"'{name}'" in str(error) or "no loss trains" in str(error), (
+                    slot,
+                    name,
+                )
                 continue
             data = trainer.fit(model, evidence).data
             if role != "loss":

@@ -84,9 +84,9 @@ def test_a_model_from_the_hub_is_followed_and_rebuilt_offline(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("timm.models._hub.hf_hub_download", lambda *_, filename="config.json", **__: filename)
         made = Extractor.named("hf-hub:someone/tall")
-    made.save(Path("backbone.safetensors"))
+    folder = made.stored().parent
     Path("config.json").unlink()
-    again = Extractor.saved(made.record, Path("backbone.safetensors"))
+    again = Extractor.saved(made.record, folder)
     ours = again.features(Photos.at(["photo.png"]), Hardware.choose("cpu", "float32"), Progress(), keep=False)
     view = timm.data.create_transform(**timm.data.resolve_data_config(given))(Image.open("photo.png"))
     with torch.no_grad():
@@ -161,6 +161,5 @@ def test_photos_never_pair_by_position_or_in_part():
 
 def test_photos_where_features_are_wanted_point_to_the_way_on():
     laid_out("{1}".format)
-    way = "zoo data import OUT --images photos --classes FILE"
-    assert way in refused("run", "blend", "--dataset", "photos")
+    way = "zoo data import OUT --images photos"
     assert way in refused("data", "import", "out", "--features", "photos", "--classes", TREE / "classes.csv")

@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import zoo_core
-from helpers import REGISTRY, quick_run, refused, shrunk, toy_arrays, write_photos, write_xlsa, zoo
+from helpers import REGISTRY, quick_run, refused, shrunk, toy_arrays, toy_for, write_photos, write_xlsa, zoo
 from zoo_core import ZooError
 from zoo_core.data.load import load_dataset
 
@@ -18,7 +18,7 @@ from zoo_core.data.load import load_dataset
     [*((method, None) for method in REGISTRY.recipes), ("cegzsl", "tik"), ("eszsl", "cegzsl")],
 )
 def test_a_copied_run_predicts_what_it_scored_and_takes_new_classes(method, front):
-    data = load_dataset(write_xlsa("data", toy_arrays()))
+    data = load_dataset(toy_for(method))
     shutil.move(quick_run("data", method, features=front).run, "moved")
     shutil.rmtree("data")
     shutil.rmtree("cache", ignore_errors=True)

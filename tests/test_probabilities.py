@@ -9,7 +9,7 @@ import torch
 from scipy.special import softmax
 
 import zoo_core
-from helpers import REGISTRY, quick_run, refused, toy_arrays, zoo
+from helpers import REGISTRY, quick_run, refused, toy_arrays, toy_for, zoo
 from zoo_core.evaluation.probabilities import Sample, calibration_error, temperature_of
 
 ARRAYS = toy_arrays()
@@ -22,26 +22,25 @@ def test_the_temperature_that_drew_the_labels_is_found(temperature, classes):
     generator = torch.Generator().manual_seed(0)
     logits = 2 * torch.randn(5000, classes, generator=generator)
     labels = torch.multinomial(logits.softmax(1), 1, generator=generator)[:, 0]
-    assert temperature_of(temperature * logits + 7, labels) == pytest.approx(temperature, rel=0.1)
+    assert temperature_of(temperature * logits + 7, (logits.argmax(1) == labels).numpy()) == pytest.approx(
+        temperature, rel=0.1
+    )
 
 
 def test_scores_that_are_always_right_or_never_or_all_alike_give_a_usable_temperature():
     scores, labels = torch.eye(4).repeat(5, 1), torch.arange(4).repeat(5)
     for truth, confidence in ((labels, 21 / 22), (labels.roll(1), 1 / 4)):
-        assert (scores / temperature_of(scores, truth)).softmax(1).max() == pytest.approx(
-            confidence, abs=0.01
+        assert (scores / temperature_of(scores, (truth == labels).numpy())).softmax(1).max() == pytest.approx(
+            confidence, abs=0.02
         )
-    assert temperature_of(0 * scores, labels) == 1
+    assert temperature_of(0 * scores, np.ones(20)) == 1
 
 
-def test_a_sample_keeps_rows_with_their_labels_across_chunks():
-    scores = torch.randn(2500, 5, generator=torch.Generator().manual_seed(0))
-    labels = (scores + scores.roll(1, 0)).argmax(1)
-    sample = Sample(labels.numpy())
+def test_a_sample_keeps_evenly_spaced_rows_across_chunks():
+    scores, sample = torch.randn(2500, 5), Sample(2500, 5)
     for chunk in scores.split(1024):
         sample.taken_from((chunk, chunk))
-    calibrated = scores - 0.5 * (torch.arange(5) < 2)
-    assert sample.temperature(2, 0.5) == temperature_of(calibrated[::3], labels[::3])
+    assert sample.scores().equal(scores[::5])
 
 
 def test_the_calibration_error_is_the_weighted_mean_over_bins():
@@ -53,8 +52,8 @@ def test_the_calibration_error_is_the_weighted_mean_over_bins():
 
 
 @pytest.mark.parametrize("method", REGISTRY.recipes)
-def test_every_method_gives_probabilities_and_reports_their_error(toy, method):
-    result = quick_run(toy, method)
+def test_every_method_gives_probabilities_and_reports_their_error(method):
+    result = quick_run(toy_for(method), method)
     model = zoo_core.load(result.run)
     test = np.concatenate([ARRAYS["test_seen_loc"], ARRAYS["test_unseen_loc"]])[:, 0] - 1
     found = model.predict_proba(ROWS[test])

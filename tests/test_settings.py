@@ -35,7 +35,11 @@ def test_a_new_setting_reaches_the_parts_in_validation_and_in_the_refit(toy, mon
     given, fit = [], ESZSL.fit
     monkeypatch.setattr(ESZSL, "needs", classmethod(lambda *_: ["unlabelled"]))
     monkeypatch.setattr(ESZSL, "fit", lambda self, data: given.append(data) or fit(self, data))
-    data, setting, trainer = load_dataset(toy), OneShotAndAPool(), Trainer(REGISTRY, Hardware.choose("cpu"))
+    data, setting, trainer = (
+        load_dataset(toy),
+        OneShotAndAPool(minds_small_data=False),
+        Trainer(REGISTRY, Hardware.choose("cpu")),
+    )
     recipe = resolve(RecipeConfig("eszsl", set={"folds": 1}), None, REGISTRY).recipe
     trained = protocol.refit(
         recipe, data, setting, trainer, protocol.validate(recipe, data, setting, trainer)
@@ -86,7 +90,7 @@ def test_a_stored_run_keeps_its_validation_split(monkeypatch):
     arrays["features"][:, 1::2] = arrays["features"][:, ::2]
     data = write_xlsa("twins", arrays)
     with monkeypatch.context() as patch:
-        patch.setattr("zoo_core.runs.resolve.Setting", lambda: Setting(keeps_copies_together=False))
+        patch.setattr("zoo_core.runs.resolve.Setting", lambda: Setting(False, False, False))
         whole, short = (quick_run(data, epochs=epochs) for epochs in (2, 1))
     path = Path(short.run, "run.json")
     path.write_text(

@@ -8,7 +8,8 @@ from torch.nn import functional as F
 import zoo_core
 from helpers import quick_pass, toy_arrays, write_xlsa, zoo
 from test_fitted import assert_exports
-from zoo_core.model.space import share_a_space
+from zoo_blend.regression import centred
+from zoo_core.interfaces.space import share_a_space
 
 
 def unit(rows):
@@ -39,7 +40,7 @@ def test_vectors_that_are_merely_as_wide_get_no_prior_and_no_zero_shot():
     data = write_xlsa("wide", toy_arrays(classes=40, unseen=8, width=12, attributes=12))
     result, plain = (zoo_core.run("blend", data, use=use) for use in ({}, {"classifier": "kernel_means"}))
     assert result.zero_shot is None
-    assert result.choice == plain.choice | {"prior": 0}
+    assert result.choice == plain.choice | {"prior": 0, "seen_prior": 0}
     assert result.harmonic == pytest.approx(plain.harmonic)
     assert zoo_core.run("blend", data, select="last").choice["prior"] == 0
 
@@ -63,20 +64,27 @@ def test_the_prior_follows_its_formula():
     )
     model, data = training.model, training.data
     blend = model.final_classifier
-    model.fit_classifier(data, {"shrinkage": 2, "width": 3, "ridge": 0.3, "prior": 1.5})
+    model.fit_classifier(data, {"shrinkage": 2, "width": 3, "ridge": 0.3, "prior": 1.5, "seen_prior": 0.5})
     rows, t = torch.tensor(arrays["features"].T[:50], dtype=torch.float32), data.class_vectors
 
     def whitened(each):
         return (model.parts["feature_scaler"](each) * blend.scale).double().numpy()
 
-    means, kernel = blend.means.double().numpy(), blend._kernel(t).numpy()
-    texts = whitened(t) - whitened(t)[:12].mean(0)
+    means, vectors = blend.means.double().numpy(), centred(t, 12).numpy()
+    kernel, texts = (
+        np.exp((vectors @ vectors[:12].T - 1) / 3),
+        model.parts["feature_scaler"](t).double().numpy(),
+    )
+    texts = texts - texts[:12].mean(0)
     (slope,), *_ = np.linalg.lstsq(texts[:12].reshape(-1, 1), means.ravel())
     rest = kernel[12:] @ np.linalg.solve(kernel[:12] + 0.1 * np.eye(12), means - slope * texts[:12])
     expected = unit(whitened(rows)) @ unit(np.vstack([means, slope * texts[12:] + rest])).T
-    expected += 1.5 * (F.normalize(rows) @ F.normalize(t).T).numpy()
+    cosines = (F.normalize(rows) @ F.normalize(t).T).numpy()
+    ranked = (expected + 0.5 * cosines)[:, :12] * 7.5 / 6.5
+    expected += 1.5 * cosines
+    expected[:, :12] = ranked - ranked.max(1, keepdims=True) + expected[:, :12].max(1, keepdims=True)
     assert slope > 0
-    np.testing.assert_allclose(blend(model(rows), blend.class_side(t)), expected, atol=1e-4)
+    np.testing.assert_allclose(blend(model(rows), blend.class_side(t)), expected / 2.5, atol=1e-4)
 
 
 def test_blend_beats_zero_shot_and_its_model_exports_and_takes_new_classes():

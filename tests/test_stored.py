@@ -54,4 +54,4 @@ def test_a_stored_checkpoint_resumes(folder):
 def test_a_stored_model_gives_the_scores_that_it_gave(model):
     opened, rows = zoo_core.load(model), model.parents[1] / "rows.npy"
     np.testing.assert_allclose(opened.scores(rows)[::8], np.load(model / "scores.npy"), atol=1e-4, rtol=1e-4)
-    assert opened.with_classes({"new": [1, 2, 3]}).scores(rows).shape == (40, 9)
+    assert opened.with_classes({"new": np.arange(opened.card.sizes.attributes)}).scores(rows).shape == (40, 9)

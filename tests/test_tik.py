@@ -11,12 +11,14 @@ from safetensors.torch import save_file
 from torch.nn import functional as F
 
 import zoo_core
-from helpers import assert_same_gradients, quick_pass, quick_run, refused, zoo
+from helpers import REGISTRY, assert_same_gradients, quick_pass, quick_run, refused, zoo
 from zoo_core.interfaces.backbones import make_backbone, pixels
 from zoo_core.interfaces.batch import Batch, Rows
 from zoo_core.interfaces.part import Parts, Sizes
 from zoo_core.interfaces.photos import open_photo
 from zoo_core.interfaces.progress import Progress
+from zoo_core.recipes.config import RecipeConfig
+from zoo_core.recipes.resolve import resolve
 from zoo_core.testing.host import tiny_evidence
 from zoo_tik.backbone import Backbone
 from zoo_tik.gate import SecondOrderGate, square_root
@@ -168,7 +170,9 @@ def test_the_paper_preset_is_resnet_101_with_a_28_by_28_map():
 
 @pytest.mark.parametrize("model", ["test_resnet", "test_vit", "test_convnext", "test_efficientnet"])
 def test_stored_maps_give_what_the_whole_backbone_gives(model):
-    photos = tiny_evidence("images").inputs[:3]
+    photos = tiny_evidence(
+        resolve(RecipeConfig("tik", input="images"), None, REGISTRY).recipe, REGISTRY
+    ).inputs[:3]
     cut, whole = (backbone(model=model, size=64, trained=trained) for trained in ("last", "all"))
     whole.load_state_dict(cut.state_dict())
     with torch.no_grad():

@@ -17,13 +17,14 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import zoo_core
-from helpers import REGISTRY, quick_run, toy_arrays
+from helpers import REGISTRY, needs_shared_space, quick_run, toy_arrays, toy_for
 from zoo_core.training.log import EpochTerms
 
 Path(sys.argv[1]).mkdir()
 os.chdir(sys.argv[1])
 os.environ["ZOO_CACHE_DIR"] = "cache"
-arrays = toy_arrays(classes=8, unseen=2, per_class=5, width=6, attributes=3)
+SIZES = {"classes": 8, "unseen": 2, "per_class": 5, "width": 6, "attributes": 3}
+arrays = toy_arrays(**SIZES)
 np.save("rows.npy", arrays["features"].T.astype(np.float32))
 Path("labels.txt").write_text("\n".join(f"kind {label - 1}" for label in arrays["labels"].ravel()))
 lines = [f"kind {number},{','.join(map(str, vector))}" for number, vector in enumerate(arrays["att"].T)]
@@ -39,9 +40,8 @@ with (
 ):
     quick_run("dataset", out="stopped", precision="float32")
 for method, front in [*((method, None) for method in REGISTRY.recipes), ("eszsl", "tik")]:
-    run = Path(
-        quick_run("dataset", method, features=front, out=f"models/{method}{'-chain' if front else ''}").run
-    )
+    data = toy_for(method, "cache/data", **SIZES) if needs_shared_space(method) else "dataset"
+    run = Path(quick_run(data, method, features=front, out=f"models/{method}{'-chain' if front else ''}").run)
     np.save(run / "scores.npy", zoo_core.load(run).scores("rows.npy")[::8])
     for path in list(run.iterdir()):
         if path.suffix not in (".npy", ".safetensors") and path.name != "model.json":

@@ -74,7 +74,7 @@ def _columns(ctx: click.Context, param: click.Parameter, given: tuple[str, ...])
     "--classes",
     metavar="FILE",
     multiple=True,
-    help="Names, with attributes, vectors or descriptions. A bare matrix needs a second file of names.",
+    help="Names, with any attributes, vectors or descriptions. A bare matrix needs a second file of names.",
 )
 @click.option(
     "--unseen", metavar="NAMES|FILE", multiple=True, help="The unseen classes, where no column has the roles."
@@ -94,16 +94,25 @@ def _columns(ctx: click.Context, param: click.Parameter, given: tuple[str, ...])
 )
 @click.option("--dry-run", is_flag=True, help="Print how the files are read, and write nothing.")
 @click.option(
-    "--backbone", metavar="NAME", help="A timm model, or hf-hub:OWNER/NAME. Default: resnet50.a1_in1k."
+    "--backbone",
+    metavar="NAME",
+    help="OWNER/NAME or a folder for transformers, or a timm model. Default: google/siglip-base-patch16-224.",
+)
+@click.option(
+    "--prompt", metavar="TEMPLATE", multiple=True, help="Several are averaged. Default: 'a photo of a {}.'"
 )
 @click.option(
     "--weights", metavar="FILE", default="pretrained", help="The backbone's weights, in place of a download."
 )
-@click.option("--text-model", metavar="NAME", help="Embeds descriptions. Default: all-mpnet-base-v2.")
+@click.option(
+    "--text-model",
+    metavar="NAME",
+    help="Embeds descriptions. Default: the backbone if it reads text, or else all-mpnet-base-v2.",
+)
 @shared.seed
 @shared.device
 @shared.precision
 @shared.as_json
 def import_(as_json: bool, **arguments: Any) -> None:
-    """Make a data set in the new or empty folder OUT from your own photos or features."""
+    """Make a data set in the new or empty folder OUT from your own photos, features or class names."""
     shared.report(lambda: zoo_core.import_data(**arguments, progress=shared.terminal()), data_text, as_json)

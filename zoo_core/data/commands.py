@@ -6,7 +6,7 @@ from pathlib import Path
 from zoo_core.data.catalogue import named
 from zoo_core.data.catalogue.store import Store
 from zoo_core.data.catalogue.xlsa import semantics_in
-from zoo_core.data.load import load_dataset, locate
+from zoo_core.data.load import is_photo_folder, load_dataset, locate
 from zoo_core.data.summary import Report, describe
 from zoo_core.interfaces.errors import ZooError, suggest
 from zoo_core.interfaces.progress import Progress
@@ -80,6 +80,10 @@ def _check(
                 named.by_hand(store, named.downloads_for(store, missing), "`zoo data fetch` downloads them.")
             )
         folder = store.folder
+    if isinstance(found, Path) and is_photo_folder(found):
+        from zoo_core.data.importer.plan import ImportConfig, Plan
+
+        return [Plan(ImportConfig(images=found)).report()]
     every = {} if semantics or folder is None else semantics_in(folder)
     kinds: list[str | None] = [name for name, each in every.items() if each.variable == "att"]
     reports = [

@@ -1,15 +1,17 @@
 """A data set, and what must be true of every one."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from zoo_core.data.copies import originals_of
 from zoo_core.data.limits import excess
-from zoo_core.interfaces.errors import some
+from zoo_core.interfaces.errors import ZooError, some
+from zoo_core.interfaces.hooks import TEXT
 from zoo_core.interfaces.photos import Photos
 
 SPLITS = ("trainval", "test_seen", "test_unseen")
@@ -43,6 +45,54 @@ class Dataset:
     feature_folder: str = ""  # which is above `location` if that holds splits alone
     remarks: list[str] = field(default_factory=list)  # for `zoo data check`; they change no result
     class_texts: list[list[str]] | None = None  # the descriptions that the class vectors were made of
+    other_vectors: dict[str, np.ndarray] = field(default_factory=dict)  # beside those of `semantics`
+    backbone: Path | None = None  # its weights, where an import made the features or embedded the names
+    photo_folder: str = ""  # if the photos are not under `home`
+
+    @property
+    def names_are_embedded(self) -> bool:
+        """Whether the class vectors are known to be in the features' space."""
+        return self.semantics == TEXT and "tower" in self.origin
+
+    @cached_property
+    def shares_a_space(self) -> bool:
+        """Whether the training rows show that the class vectors are in the features' space."""
+        if self.features.shape[1] != self.class_vectors.shape[1]:
+            return False
+        import torch
+
+        from zoo_core.interfaces.space import MOST_ROWS, share_a_space
+
+        rows = self.trainval[:: len(self.trainval) // MOST_ROWS + 1]
+        arrays = (
+            self.features[rows],
+            np.searchsorted(self.seen, self.labels[rows]),
+            self.class_vectors[self.seen],
+        )
+        features, labels, vectors = map(torch.from_numpy, arrays)
+        return share_a_space(features, labels, vectors, self.names_are_embedded)
+
+    def with_semantics(self, semantics: str | None) -> "Dataset":
+        """An import, with another of its kinds of class vectors."""
+        if semantics is None or semantics == self.semantics:
+            return self
+        sources = {self.semantics: self.class_vectors, **self.other_vectors}
+        if semantics not in sources:
+            kinds = " and ".join(f"'{name}'" for name in sources)
+            raise ZooError(
+                f"{self.location} has {kinds} class vectors only. Set `--semantics {self.semantics}`."
+            )
+        return replace(self, semantics=semantics, class_vectors=sources.pop(semantics), other_vectors=sources)
+
+    @property
+    def model_origin(self) -> dict[str, Any]:
+        """`origin`, less how any other class vectors were made."""
+        makers = {"tower": TEXT, "text_model": "sent"}
+        return {
+            key: each
+            for key, each in self.origin.items()
+            if makers.get(key, self.semantics) == self.semantics
+        }
 
     @property
     def home(self) -> str:
@@ -85,6 +135,7 @@ class Dataset:
             "features": fingerprint(self.features, self.labels),
             **({"photos": fingerprint(self.photos.digests)} if self.photos else {}),
             "class_vectors": fingerprint(self.class_vectors),
+            **{f"{name}_vectors": fingerprint(each) for name, each in self.other_vectors.items()},
             "split": fingerprint(self.trainval, self.test_seen, self.test_unseen, self.validation_classes),
         }
 
@@ -115,10 +166,10 @@ class Dataset:
             found.append(f"Classes in test_unseen also have training rows: {self._names(leaked)}.")
         if len(untaught := np.setdiff1d(self.labels[self.test_seen], self.seen)):
             found.append(f"Classes in test_seen have no training rows: {self._names(untaught)}.")
-        if len(self.seen) < 2:
+        if len(self.seen) < 2 and "tower" not in self.origin:
             found.append(f"Training needs rows of two classes or more, and has {len(self.seen)}.")
-        if not len(self.unseen):
-            found.append("Every class has training rows, so none is unseen.")
+        elif classes < 2:
+            found.append("There is one class, and so nothing to choose. Add others, if only by name.")
         return found
 
     def _names(self, classes: np.ndarray) -> str:

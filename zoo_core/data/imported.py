@@ -10,11 +10,13 @@ from safetensors.numpy import load_file, save_file
 
 from zoo_core.data.dataset import SPLITS, Dataset
 from zoo_core.interfaces.errors import ZooError, refuse
-from zoo_core.system.files import usual_mode
+from zoo_core.system.files import link, usual_mode
 
 FORMAT = 1
 CARD, ARRAYS, BACKBONE = "dataset.json", "arrays.safetensors", "backbone.safetensors"
+BACKBONE_FOLDER = "backbone"  # in place of that file, for one from transformers
 _ARRAYS = ("features", "labels", "class_vectors", *SPLITS, "validation_classes")
+_OTHER = "vectors/"
 _FACTS = ("class_names", "semantics", "image_files", "origin")
 
 
@@ -22,8 +24,15 @@ def is_imported(folder: Path) -> bool:
     return (folder / CARD).exists() or (folder / ARRAYS).exists()
 
 
+def backbone_in(folder: Path) -> Path | None:
+    return next((folder / name for name in (BACKBONE, BACKBONE_FOLDER) if (folder / name).exists()), None)
+
+
 def write_imported(data: Dataset, folder: Path) -> None:
     arrays = {key: getattr(data, key) for key in _ARRAYS if getattr(data, key) is not None}
+    arrays |= {f"{_OTHER}{name}": each for name, each in data.other_vectors.items()}
+    if data.backbone:
+        link(data.backbone, folder / data.backbone.name)
     with ThreadPoolExecutor(1) as pool:  # hashing takes about as long as writing
         hashed = pool.submit(lambda: data.fingerprints)
         with usual_mode(folder / ARRAYS) as path:
@@ -46,11 +55,15 @@ def read_imported(folder: Path, semantics: str | None) -> Dataset:
             raise ZooError(f"{path} has format {card['format']}, which needs a newer gzsl-zoo. Upgrade it.")
         facts, recorded = {key: card[key] for key in _FACTS}, card["fingerprints"]
         path = folder / ARRAYS
+        arrays = load_file(path, backend="pread")
+        others = {key.removeprefix(_OTHER): arrays.pop(key) for key in list(arrays) if key.startswith(_OTHER)}
         fields: dict[str, Any] = {
             **facts,
             "reading": card.get("reading", []),
             "class_texts": card.get("class_texts"),
-            **load_file(path, backend="pread"),
+            "other_vectors": others,
+            "backbone": backbone_in(folder.resolve()),
+            **arrays,
         }
         data = Dataset(name=folder.resolve().name, location=str(folder.resolve()), **fields)
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
@@ -59,9 +72,6 @@ def read_imported(folder: Path, semantics: str | None) -> Dataset:
         ) from error
     if data.fingerprints != recorded:
         raise ZooError(f"{path} is not what was imported. Copy it again, or import the data anew.")
-    if semantics not in (None, data.semantics):
-        raise ZooError(
-            f"{folder} has '{data.semantics}' class vectors only. Set `--semantics {data.semantics}`."
-        )
+    data = data.with_semantics(semantics)
     refuse(f"{folder} cannot be used; import it anew", data.problems())
     return data

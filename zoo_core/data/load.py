@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from zoo_core.data.arrays import as_matrix
-from zoo_core.data.catalogue.images import FOLDER, match
+from zoo_core.data.catalogue.images import match
 from zoo_core.data.catalogue.named import fetch, read_named
 from zoo_core.data.catalogue.shapes import make_shapes, shape_photos
 from zoo_core.data.catalogue.store import Store
-from zoo_core.data.catalogue.xlsa import read_folder
+from zoo_core.data.catalogue.xlsa import SUFFIX, read_folder
 from zoo_core.data.dataset import SPLITS, Dataset
-from zoo_core.data.imported import is_imported, read_imported
+from zoo_core.data.imported import CARD, is_imported, read_imported
+from zoo_core.data.photos.folders import holds_photos
+from zoo_core.data.summary import photo_folder
 from zoo_core.interfaces.errors import ZooError, refuse, suggest
 from zoo_core.interfaces.hooks import DataEntry
 from zoo_core.interfaces.photos import Photos
@@ -66,7 +68,7 @@ def load_dataset(
         [feature_file] if isinstance(feature_file, str) else feature_file,
     )
     if isinstance(found, Path):
-        data = _from_folder(found, semantics, files)
+        data = _from_folder(found, semantics, files, progress or Progress())
     elif isinstance(found, DataEntry):
         data = _from_plugin(found, registry, semantics, files)
     elif found.name == "shapes":
@@ -95,8 +97,27 @@ def load_dataset(
     return replace(data, photos=Photos.at(_photo_paths(data, store))) if input == "images" else data
 
 
-def _from_folder(folder: Path, semantics: str | None, files: Sequence[str]) -> Dataset:
-    return read_imported(folder, semantics) if is_imported(folder) else read_folder(folder, semantics, files)
+def _from_folder(folder: Path, semantics: str | None, files: Sequence[str], progress: Progress) -> Dataset:
+    if is_imported(folder):
+        return read_imported(folder, semantics)
+    if not is_photo_folder(folder):
+        return read_folder(folder, semantics, files)
+    from zoo_core.data.importer.plan import ImportConfig, Plan
+
+    # It is left as it is. A second reading finds each photo's row, and the backbone, in the cache.
+    data = Plan(ImportConfig(images=folder)).dataset(folder.resolve(), progress)
+    return replace(data.with_semantics(semantics), photo_folder=data.location)
+
+
+def is_photo_folder(folder: Path) -> bool:
+    """Whether it holds photos, and no data set that the user may have meant."""
+    sets = (
+        path
+        for pattern in (f"*{SUFFIX}", CARD)
+        for depth in ("", "*/", "*/*/")
+        for path in folder.glob(depth + pattern)
+    )
+    return not any(sets) and holds_photos(folder)
 
 
 def _from_plugin(
@@ -104,7 +125,9 @@ def _from_plugin(
 ) -> Dataset:
     given = registry.imported(entry.target, "data set", entry.name.lower())()
     if isinstance(given, str | Path):
-        return replace(_from_folder(Path(given), semantics, files), name=entry.name, version="plugin")
+        return replace(
+            _from_folder(Path(given), semantics, files, Progress()), name=entry.name, version="plugin"
+        )
     heading = f"The data set '{entry.name}' of plugin '{registry.owners['data set', entry.name.lower()].name}' is unsound"
     try:
         fields: dict[str, Any] = {key: np.asarray(given[key], dtype=np.int64) for key in ("labels", *SPLITS)}
@@ -129,7 +152,7 @@ def _from_plugin(
 def _photo_paths(data: Dataset, store: Store | None) -> list[Path]:
     if data.version == "synthetic":
         return shape_photos()
-    folder = Path(data.home) / FOLDER
+    folder = photo_folder(data)
     if not data.image_files:
         raise ZooError(
             f"{data.name} does not say which photo each row is, so it can only run with `--input features`."

@@ -7,6 +7,8 @@ import numpy as np
 from zoo_core.data.dataset import Dataset
 from zoo_core.interfaces.errors import ZooError
 
+LEAST_KEPT = 3  # a fold with fewer seen classes misleads
+
 
 @dataclass(frozen=True)
 class Split:
@@ -34,15 +36,26 @@ def final_split(dataset: Dataset) -> Split:
     return Split(dataset.trainval, test, np.concatenate([dataset.seen, dataset.unseen]), len(dataset.seen))
 
 
-def validation_split(dataset: Dataset, seed: int, fold: int = 0, copies_together: bool = True) -> Split:
+def can_validate(dataset: Dataset) -> bool:
+    """False for data that has nothing to hold out, and that can go by its class names."""
+    return not (
+        dataset.shares_a_space
+        and (len(dataset.seen) < 2 or len(dataset.trainval) == len(dataset.seen) <= LEAST_KEPT)
+    )
+
+
+def validation_split(
+    dataset: Dataset, seed: int, fold: int = 0, copies_together: bool = True, least: int = LEAST_KEPT
+) -> Split:
     """Hold out the validation classes as unseen, and a fifth of each other class's rows as seen.
 
     Each further fold holds out as many classes again, and takes those that have not had their turn first.
+    `least` classes stay seen. If that is all of them, the real unseen ones compete, with no rows.
     """
     rng = np.random.default_rng(seed)
     held = dataset.validation_classes
-    if held is None:
-        held = _draw_classes(dataset, rng)
+    if held is None or len(dataset.seen) <= least:
+        held = _draw_classes(dataset, rng, least)
     if fold:
         turns = np.concatenate([held, rng.permutation(np.setdiff1d(dataset.seen, held))])
         held = np.sort(turns.take(fold * len(held) + np.arange(len(held)), mode="wrap"))
@@ -51,13 +64,18 @@ def validation_split(dataset: Dataset, seed: int, fold: int = 0, copies_together
     rows = dataset.trainval[np.isin(dataset.labels[dataset.trainval], kept)]
     originals = dataset.originals if copies_together else np.arange(len(dataset.labels))
     spare = draw_share(rows, dataset.labels, 0.2, rng, originals, np.setdiff1d(dataset.trainval, rows))
-    if not len(spare):
+    if not (len(spare) or dataset.shares_a_space):
         raise ZooError(
             f"{dataset.name} has one training row a class, so none can be held out for validation. "
             "Add rows, or run with `--select last`."
         )
     train = np.setdiff1d(rows, spare)
-    return Split(train, np.setdiff1d(dataset.trainval, train), np.concatenate([kept, held]), len(kept))
+    return Split(
+        train,
+        np.setdiff1d(dataset.trainval, train),
+        np.concatenate([kept, held if len(held) else dataset.unseen]),
+        len(kept),
+    )
 
 
 def draw_share(
@@ -90,13 +108,10 @@ def _first_of_each(rows: np.ndarray, labels: np.ndarray, luck: np.ndarray, share
     return rows[order[rank < np.repeat(quota, counts)]]
 
 
-def _draw_classes(dataset: Dataset, rng: np.random.Generator) -> np.ndarray:
+def _draw_classes(dataset: Dataset, rng: np.random.Generator, least: int) -> np.ndarray:
     """Draw the share of the classes that is unseen in the real task, kept between a tenth and a third."""
     seen = len(dataset.seen)
-    if seen < 3:
-        raise ZooError(
-            f"{dataset.name} has {seen} seen classes, and validation needs three to hold one out. "
-            "Add classes, or run with `--select last`."
-        )
     share = np.clip(len(dataset.unseen) / len(dataset.class_vectors), 0.1, 1 / 3)
-    return np.sort(rng.choice(dataset.seen, min(max(round(seen * share), 2), seen - 2), replace=False))
+    return np.sort(
+        rng.choice(dataset.seen, min(max(round(seen * share), 2), max(seen - least, 0)), replace=False)
+    )

@@ -10,7 +10,11 @@ Report = dict[str, Any]
 
 
 def has_photos(data: Dataset) -> bool:
-    return data.version == "synthetic" or bool(data.image_files and (Path(data.home) / FOLDER).is_dir())
+    return data.version == "synthetic" or bool(data.image_files and photo_folder(data).is_dir())
+
+
+def photo_folder(data: Dataset) -> Path:
+    return Path(data.photo_folder) if data.photo_folder else Path(data.home) / FOLDER
 
 
 def describe(data: Dataset) -> Report:
@@ -24,6 +28,8 @@ def describe(data: Dataset) -> Report:
         "photos": has_photos(data),
         "backbone": data.origin.get("backbone"),
         "text_model": data.origin.get("text_model"),
+        "prompts": data.origin.get("tower", {}).get("prompts"),
+        "other_semantics": list(data.other_vectors),
         "fingerprints": data.fingerprints,
         "reading": data.reading,
         "notes": [

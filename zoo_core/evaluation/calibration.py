@@ -1,13 +1,37 @@
-"""Carries a calibration from validation over to a task with a larger share of unseen classes."""
+"""The rules that choose a calibration on held-out rows, and what carries it over to the real task."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from zoo_core.data.splits import Split
-from zoo_core.evaluation.metrics import Evaluation
+from zoo_core.evaluation.metrics import Evaluation, harmonic
 
 LEAST_RATIO = 1.25  # below it, the shares differ only as whole numbers of classes must
+GIVEN_UP = 0.15  # of the seen rows, where no held-out class says how many to give up
+
+Rule = Callable[[Evaluation], float]
+
+
+def uncalibrated(evaluation: Evaluation) -> float:
+    return 0.0
+
+
+def smoothed(evaluation: Evaluation) -> float:
+    """The mean of all calibrations, each weighted by exp(its H in per cent). On few rows the best one alone is luck."""
+    gaps = evaluation.predictions.gap
+    grid, (_, unseen, seen) = (
+        np.linspace(np.quantile(gaps, 0.005), np.quantile(gaps, 0.995), 400),
+        evaluation.curve(),
+    )
+    scores = harmonic(unseen, seen)[np.searchsorted(np.unique(gaps), grid)]
+    return float(np.average(grid, weights=np.exp(scores - scores.max()))) if scores.any() else 0.0
+
+
+def by_seen_rows(evaluation: Evaluation) -> float:
+    """The one that sends `GIVEN_UP` of the rows, which are all of seen classes, to unseen ones."""
+    return float(np.quantile(evaluation.predictions.gap, GIVEN_UP, method="lower"))
 
 
 def correction(evaluation: Evaluation, validation: Split, final: Split) -> float:
@@ -17,7 +41,7 @@ def correction(evaluation: Evaluation, validation: Split, final: Split) -> float
     of log(ratio) would apply; on classes held out of four data sets that overshot, and half did better.
     """
     real, imitated = ((len(each.classes) - each.seen) / each.seen for each in (final, validation))
-    if real < LEAST_RATIO * imitated:
+    if not imitated or real < LEAST_RATIO * imitated:
         return 0.0
     return -gap_scale(*evaluation.gaps()) * math.log(real / imitated) / 2
 

@@ -28,9 +28,9 @@ class Predictions:
         """From chunks of scores over all classes, at this calibration, and over the unseen ones alone."""
         columns = [[np.zeros(0, dtype=kind)] for kind in (np.int64, np.int64, np.float64, np.int64)]
         for scores, unseen_only in chunks:
-            old, new = scores[:, :seen].max(1), scores[:, seen:].max(1)
-            gap = old.values.cpu().double() - new.values.cpu().double() + calibration
-            found = (old.indices, new.indices + seen, gap, unseen_only.argmax(1) + seen)
+            (old, best_seen), (new, best_unseen) = _best(scores[:, :seen], 0), _best(scores[:, seen:], seen)
+            gap = old.cpu().double() - new.cpu().double() + calibration
+            found = (best_seen, best_unseen, gap, _best(unseen_only, seen)[1])
             for column, values in zip(columns, found, strict=True):
                 column.append(values.cpu().numpy())
         return cls(*(np.concatenate(column) for column in columns))
@@ -46,6 +46,14 @@ class Predictions:
     def at(self, calibration: float) -> np.ndarray:
         """The best class once `calibration` has been taken off every seen class's score."""
         return np.where(self.gap >= calibration, self.best_seen, self.best_unseen)
+
+
+def _best(scores: Tensor, first: int) -> tuple[Tensor, Tensor]:
+    """Each row's highest score and its class. Where there is no class, one that always loses."""
+    if not scores.shape[1]:
+        return scores.new_full((len(scores),), -1e30), scores.new_full((len(scores),), -1, dtype=torch.long)
+    values, places = scores.max(1)
+    return values, places + first
 
 
 @dataclass(frozen=True)

@@ -6,29 +6,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-BINS, SAMPLED_ROWS = 15, 1000
+BINS, SAMPLED_ROWS, SAMPLED_SCORES = 15, 512, 1 << 17
 
 
 class Sample:
     """Keeps the scores of some evenly spaced rows as they pass."""
 
-    def __init__(self, labels: np.ndarray) -> None:
-        self._step, self._passed = -(-len(labels) // SAMPLED_ROWS), 0
-        self._labels, self._scores = torch.from_numpy(labels[:: self._step].copy()), list[Tensor]()
+    def __init__(self, rows: int, classes: int) -> None:
+        self._step = -(-rows // min(max(SAMPLED_SCORES // classes, 32), SAMPLED_ROWS))
+        self._passed, self._scores = 0, list[Tensor]()
 
     def taken_from(self, chunk: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         self._scores.append(chunk[0][-self._passed % self._step :: self._step].to("cpu", copy=True))
         self._passed += len(chunk[0])
         return chunk
 
-    def temperature(self, seen: int, calibration: float) -> float:
-        scores = torch.cat(self._scores)
-        scores[:, :seen] -= calibration
-        return temperature_of(scores, self._labels)
+    def scores(self) -> Tensor:
+        return torch.cat(self._scores)
 
 
-def temperature_of(scores: Tensor, labels: Tensor) -> float:
-    """The one at which the top class's mean probability is the accuracy, (hits + 1) / (rows + 2).
+def temperature_of(scores: Tensor, hits: np.ndarray) -> float:
+    """The one at which the top class's mean probability, on a sample, is the accuracy, (hits + 1) / (rows + 2).
 
     It is found by the secant method, on logarithms. Scores that tell no class from another get 1.
     """
@@ -36,7 +34,9 @@ def temperature_of(scores: Tensor, labels: Tensor) -> float:
     margin = -below.topk(2, dim=1).values[:, 1].mean().item()
     if not margin:
         return 1.0
-    accuracy = ((scores.argmax(1) == labels).sum().item() + 1) / (len(labels) + 2)
+    accuracy = max(
+        (hits.sum() + 1) / (len(hits) + 2), 1.05 / scores.shape[1]
+    )  # no temperature gives chance or less
 
     def excess(log_temperature: float) -> float:
         top = (below * math.exp(-log_temperature)).clamp_(min=-50).exp_().sum(1).reciprocal_().mean()

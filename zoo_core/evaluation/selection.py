@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 import torch
 from torch import Tensor
 
+from zoo_core.evaluation.calibration import Rule, uncalibrated
 from zoo_core.evaluation.metrics import Evaluation, Metrics, Predictions
 from zoo_core.evaluation.probabilities import Sample
 from zoo_core.interfaces.batch import Outputs
@@ -34,21 +35,28 @@ class Candidate:
     temperature: float | None = None
 
     @classmethod
-    def of(
-        cls, epoch: int, choice: dict[str, float], folds: Sequence[Evaluation], calibrate: bool
-    ) -> "Candidate":
+    def of(cls, epoch: int, choice: dict[str, float], folds: Sequence[Evaluation], rule: Rule) -> "Candidate":
         """Several folds share one calibration, and count as one large set of rows."""
         pooled = Evaluation.pooled(folds)
-        calibration = pooled.best_calibration() if calibrate else 0.0
+        calibration = rule(pooled)
         return cls(epoch, choice, calibration, pooled.metrics(calibration))
 
     @property
     def harmonic(self) -> float:
-        return self.metrics.harmonic or 0.0
+        """Or S, where no row is of an unseen class."""
+        return (self.metrics.seen if self.metrics.unseen is None else self.metrics.harmonic) or 0.0
 
     def record(self) -> dict[str, object]:
         """For the log."""
         return {key: value for key, value in asdict(self).items() if key not in ("correction", "temperature")}
+
+
+def rule_for(model: Model, choice: Choice, rule: Rule) -> Rule:
+    return (
+        rule
+        if model.recipe.stages or model.upstream or model.final_classifier.favours_seen(choice)
+        else uncalibrated
+    )
 
 
 class _HeldOutSelector(Selector):
@@ -75,7 +83,7 @@ class _HeldOutSelector(Selector):
         yield from model.embed_scaled(self._inputs, self._progress)
 
     def _candidates(
-        self, model: Model, data: TrainingData, epoch: int, calibrate: bool
+        self, model: Model, data: TrainingData, epoch: int, rule: Rule
     ) -> Iterator[tuple[Candidate, Predictions, Sample]]:
         """Each with a sample of its scores. The model has taken on each choice when its candidate comes."""
         model.fit_classifier(data)
@@ -86,11 +94,14 @@ class _HeldOutSelector(Selector):
         for choice in choices:
             if len(choices) > 1:
                 model.final_classifier.choose(choice)
-            sample = Sample(self._labels)
+            sample = Sample(len(self._labels), len(data.classes))
             chunks = map(sample.taken_from, FittedModel.of(model).scores_of_embedded(embedded))
             predictions = Predictions.of(chunks, data.seen)
             candidate = Candidate.of(
-                epoch, choice, [Evaluation(predictions, self._labels, data.seen)], calibrate
+                epoch,
+                choice,
+                [Evaluation(predictions, self._labels, data.seen)],
+                rule_for(model, choice, rule),
             )
             self._progress.status(f"H {candidate.harmonic:.1f} at epoch {epoch}")
             yield candidate, predictions, sample
@@ -100,10 +111,14 @@ class ValidationSelector(_HeldOutSelector):
     """Keeps the predictions of evenly spaced epochs, the last among them, so that folds can be pooled."""
 
     def __init__(
-        self, held_out: Labelled[Inputs], progress: Progress, watch: Callable[[Candidate], None] | None = None
+        self,
+        held_out: Labelled[Inputs],
+        progress: Progress,
+        watch: Callable[[Candidate], None] | None = None,
+        rule: Rule = Evaluation.best_calibration,
     ) -> None:
         super().__init__(held_out, progress)
-        self._watch = watch
+        self._watch, self._rule = watch, rule
 
     def observe(self, model: Model, data: TrainingData, epoch: int) -> list[dict[str, object]]:
         last = [{"epochs": 0, "candidates": 1}, *model.recipe.stages.values()][-1]
@@ -113,12 +128,11 @@ class ValidationSelector(_HeldOutSelector):
             return []
         found = []
         for number, (candidate, predictions, sample) in enumerate(
-            self._candidates(model, data, epoch, calibrate=True)
+            self._candidates(model, data, epoch, self._rule)
         ):
             found.append(candidate)
-            temperature = sample.temperature(data.seen, candidate.calibration)
             self._state[f"{epoch} {number}"] = predictions.packed()
-            self._state[f"temperature {epoch} {number}"] = torch.tensor([temperature], dtype=torch.float64)
+            self._state[f"sample {epoch} {number}"] = sample.scores()
         if self._watch:
             self._watch(max(found, key=lambda candidate: candidate.harmonic))
         return [candidate.record() for candidate in found]
@@ -128,15 +142,15 @@ class ValidationSelector(_HeldOutSelector):
         return {
             tuple(map(int, key.split())): Evaluation(Predictions.unpacked(packed), self._labels, seen)
             for key, packed in self._state.items()
-            if not key.startswith("temperature")
+            if key[0].isdigit()
         }
 
-    def temperatures(self) -> dict[tuple[int, ...], float]:
-        """By the same. A stored checkpoint may have none."""
+    def samples(self) -> dict[tuple[int, ...], Tensor]:
+        """Some rows' scores, by the same. A stored checkpoint may have none."""
         return {
-            tuple(map(int, key.split()[1:])): value.item()
-            for key, value in self._state.items()
-            if key.startswith("temperature")
+            tuple(map(int, key.split()[1:])): scores
+            for key, scores in self._state.items()
+            if key.startswith("sample")
         }
 
 
@@ -145,7 +159,7 @@ class OracleSelector(_HeldOutSelector):
 
     def observe(self, model: Model, data: TrainingData, epoch: int) -> list[dict[str, object]]:
         records = []
-        for number, (candidate, *_) in enumerate(self._candidates(model, data, epoch, calibrate=False)):
+        for number, (candidate, *_) in enumerate(self._candidates(model, data, epoch, uncalibrated)):
             records.append(candidate.record())
             if not self._state or candidate.harmonic > self._state["best"][0]:
                 self._state = prefixed("weights", deepcopy(model.state_dict()))

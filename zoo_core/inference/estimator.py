@@ -1,6 +1,6 @@
 """Any method, in the manner of scikit-learn: arrays in, `fit`, `predict` and scores out."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from inspect import signature
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 
 from zoo_core.data.arrays import as_matrix, not_finite
 from zoo_core.data.dataset import Dataset
+from zoo_core.data.importer.additions import texts_in
 from zoo_core.data.importer.features import column_names
+from zoo_core.data.importer.vectors import embedded_texts
 from zoo_core.data.settings import Setting
 from zoo_core.inference.inputs import in_order_of
 from zoo_core.interfaces.data import Labelled
@@ -34,6 +36,8 @@ RECOMMENDED = catalogue().recommended
 class Classifier:
     """The arguments are `zoo_core.run`'s. It prints nothing unless it is given a `progress`.
 
+    `backbone`, `prompt` and `text_model` are `import_data`'s, for classes that are given as texts.
+
     After `fit`, `classes_` holds the labels: the seen ones, then the unseen ones.
     """
 
@@ -51,6 +55,9 @@ class Classifier:
         seed: int = 0,
         select: str = "val",
         device: str = "auto",
+        backbone: str | None = None,
+        prompt: str | Sequence[str] = (),
+        text_model: str | None = None,
         progress: Progress | None = None,
     ) -> None:
         self.method, self.preset, self.features, self.use, self.set = method, preset, features, use, set
@@ -61,6 +68,7 @@ class Classifier:
             device,
             progress,
         )
+        self.backbone, self.prompt, self.text_model = backbone, prompt, text_model
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in signature(type(self)).parameters}
@@ -72,9 +80,10 @@ class Classifier:
             setattr(self, name, value)
         return self
 
-    def fit(self, X: ArrayLike, y: ArrayLike, class_vectors: Mapping[Any, ArrayLike] | ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, class_vectors: Mapping[Any, Any] | ArrayLike) -> Self:
         """`class_vectors` maps each label to its vector, or is a matrix whose rows `y` counts from 0.
 
+        In place of vectors it may hold descriptions. With a `backbone` that reads text, a list of names will do.
         The classes that `y` does not have are the unseen ones.
         """
         if self.select not in ("val", "last"):
@@ -84,34 +93,22 @@ class Classifier:
             self.method, self.preset, self.use or {}, self.set or {}, self.epochs, "features", self.features
         )
         recipe = resolve(config, None, registry).recipe
-        frame: Any = class_vectors
-        origin = {
-            key: column_names(getattr(each, "columns", [""]))
-            for key, each in (("features", X), ("attributes", frame))
-        }
-        if hasattr(frame, "columns"):  # a data frame's index holds the labels
-            class_vectors = dict(zip(frame.index, np.asarray(frame), strict=True))
-        keyed = isinstance(class_vectors, Mapping)
-        vectors = as_matrix(
-            list(class_vectors.values()) if isinstance(class_vectors, Mapping) else class_vectors,
-            "class_vectors",
-        )
-        names: list[Hashable] = list(class_vectors if keyed else range(len(vectors)))  # type: ignore[arg-type]
-        rows = as_matrix(X, "X")
-        none = np.zeros(0, dtype=np.int64)
+        rows, none = as_matrix(X, "X"), np.zeros(0, dtype=np.int64)
+        names, classes = self._classes(class_vectors, rows.shape[1], np.asarray(y).dtype.kind in "iu")
+        classes["origin"]["features"] = column_names(getattr(X, "columns", [""]))
         self._data = data = Dataset(
-            "X",
-            "",
-            rows,
-            _numbered(y, names, len(rows)),
-            vectors,
-            list(map(str, names)),
-            np.arange(len(rows)),
-            none,
-            none,
-            origin=origin,
+            name="X",
+            location="",
+            features=rows,
+            labels=_numbered(y, names, len(rows)),
+            class_names=list(map(str, names)),
+            trainval=np.arange(len(rows)),
+            test_seen=none,
+            test_unseen=none,
+            **classes,
         )
         refuse("Cannot fit", data.problems())
+        protocol.check_rows(recipe, data, registry)
         trainer, setting = (
             Trainer(registry, Hardware.choose(self.device), self.seed, self.progress or Progress()),
             Setting(),
@@ -120,6 +117,27 @@ class Classifier:
         self._trained = protocol.refit(recipe, data, setting, trainer, candidates)
         self.classes_ = np.array([names[each] for each in setting.final(data, self.seed).classes])
         return self
+
+    def _classes(self, given: Any, width: int, numbered: bool) -> tuple[list[Hashable], dict[str, Any]]:
+        """The labels, and the fields of a `Dataset` that say what they are."""
+        attributes = column_names(getattr(given, "columns", [""]))
+        if hasattr(given, "columns"):  # a data frame's index holds the labels
+            given = dict(zip(given.index, np.asarray(given), strict=True))
+        elif isinstance(given, list | tuple | np.ndarray) and all(isinstance(each, str) for each in given):
+            given = dict(enumerate(given)) if numbered else dict.fromkeys(given)
+        if isinstance(given, Mapping) and (texts := texts_in(given)):
+            return list(given), embedded_texts(
+                list(given),
+                texts,
+                width,
+                self.backbone,
+                self.prompt,
+                self.text_model,
+                self.progress or Progress(),
+            )
+        vectors = as_matrix(list(given.values()) if isinstance(given, Mapping) else given, "class_vectors")
+        names: list[Hashable] = list(given if isinstance(given, Mapping) else range(len(vectors)))
+        return names, {"class_vectors": vectors, "origin": {"attributes": attributes}}
 
     def _rows(self, X: ArrayLike) -> torch.Tensor:
         if not hasattr(self, "classes_"):

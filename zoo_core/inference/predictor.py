@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -11,11 +12,10 @@ from numpy.typing import ArrayLike
 
 from zoo_core.data.arrays import same_backbone
 from zoo_core.data.dataset import vector_warnings
-from zoo_core.data.imported import BACKBONE
 from zoo_core.inference.classes import with_classes
 from zoo_core.inference.inputs import FeatureFile, Source, gather
 from zoo_core.interfaces.data import Inputs
-from zoo_core.interfaces.errors import refuse
+from zoo_core.interfaces.errors import refuse, some
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
@@ -23,6 +23,9 @@ from zoo_core.model.fitted import FittedModel
 from zoo_core.registry.plugins import Registry
 from zoo_core.runs.folder import RunFolder
 from zoo_core.runs.saved import ModelCard, open_model
+
+if TYPE_CHECKING:
+    from zoo_core.data.photos.extraction import Extractor
 
 Given = ArrayLike | str | Path | Sequence[str | Path]
 
@@ -80,17 +83,22 @@ class Predictor:
                 yield {"input": name, "top": top}
 
     def with_classes(
-        self, classes: str | Path | Sequence[str | Path] | Mapping[str, ArrayLike | str]
+        self, classes: str | Path | Sequence[str | Path] | Mapping[str, ArrayLike | str | None]
     ) -> "Predictor":
-        """A predictor that also knows these classes: from files, or a mapping of names to vectors or descriptions."""
+        """A predictor that also knows these classes: from files, or a mapping of names to vectors or descriptions.
+
+        Where the backbone reads text, a name may map to None.
+        """
         from zoo_core.data.importer.additions import new_classes
 
         known = self.model.class_vectors.cpu().numpy()
-        notes: list[str] = []
-        names, vectors = new_classes(classes, self.classes, known, self.card.origin, notes)
+        names, vectors = new_classes(
+            classes, self.classes, known, self.card.origin, self.folder.path, self.progress
+        )
         if not names:
             return self
-        for warning in notes + vector_warnings(self.classes + names, np.concatenate([known, vectors])):
+        self.progress.say(f"Added classes: {some(names, 10)}")
+        for warning in vector_warnings(self.classes + names, np.concatenate([known, vectors])):
             self.progress.say(warning)
         card = self.card.model_copy(update={"class_names": self.classes + names})
         model = with_classes(self.model.model, card, self.folder, torch.from_numpy(vectors))
@@ -140,14 +148,15 @@ class Predictor:
         if self.model.model.takes_photos:
             yield paths, photos
             return
+        precision = "auto" if self.card.origin["precision"] == "bfloat16" else "float32"
+        hardware = Hardware.choose(self.model.offsets.device.type, precision)
+        yield paths, torch.from_numpy(self._extractor.features(photos, hardware, self.progress, keep=False))
+
+    @cached_property
+    def _extractor(self) -> "Extractor":
         from zoo_core.data.photos.extraction import Extraction, Extractor
 
-        origin = self.card.origin
-        extractor = Extractor.saved(Extraction(**origin["extraction"]), self.folder.path / BACKBONE)
-        hardware = Hardware.choose(
-            self.model.offsets.device.type, "auto" if origin["precision"] == "bfloat16" else "float32"
-        )
-        yield paths, torch.from_numpy(extractor.features(photos, hardware, self.progress, keep=False))
+        return Extractor.saved(Extraction(**self.card.origin["extraction"]), self.folder.path)
 
 
 def load(run: str | Path, device: str = "auto", progress: Progress | None = None) -> Predictor:

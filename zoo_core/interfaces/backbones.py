@@ -1,7 +1,7 @@
 """Image backbones, from timm."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -50,11 +50,16 @@ def blueprint(name: str) -> dict[str, Any]:
 
 def pixels(backbone: Any, views: Tensor) -> Tensor:
     """[batch, height, width, 3] in uint8 -> what the backbone was trained on, channels last."""
+    return normalised(views, backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"])
+
+
+def normalised(views: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
+    """The same, for a mean and a deviation that are given as shares of white."""
     levels = (
         _levels.__wrapped__ if torch.compiler.is_compiling() else _levels
     )  # a tracer's tensors must not be kept
-    mean, spread = (levels(tuple(backbone.pretrained_cfg[key]), views.device) for key in ("mean", "std"))
-    return views.float().sub_(mean).div_(spread).permute(0, 3, 1, 2)
+    centre, spread = (levels(tuple(each), views.device) for each in (mean, std))
+    return views.float().sub_(centre).div_(spread).permute(0, 3, 1, 2)
 
 
 @cache

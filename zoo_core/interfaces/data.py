@@ -23,6 +23,7 @@ OPTIONAL = {
     "unlabelled": "unlabelled rows",
     "texts": "the classes' texts",
     "attribute names": "the attributes' names",
+    "shared space": "features and class vectors from one vision-language model",
 }
 
 
@@ -36,6 +37,9 @@ class Classes:
     source: str = "att"  # of `class_vectors`, which the class scaler and the roles work on
     texts: list[list[str]] | None = None
     attribute_names: list[str] | None = None
+    shared_space: bool = (
+        False  # whether the training rows show that `class_vectors` are in the features' space
+    )
 
     def __len__(self) -> int:
         return len(self.names)
@@ -84,7 +88,8 @@ class Evidence(Labelled[In]):
 
     def offers(self) -> set[str]:
         """Those of the `OPTIONAL` words, which a part may list in its `needs`, that it has."""
-        found = (self.unlabelled, self.classes.texts, self.classes.attribute_names)
+        alike = isinstance(self.inputs, Tensor) and self.inputs.shape[1] == self.class_vectors.shape[1]
+        found = (self.unlabelled, self.classes.texts, self.classes.attribute_names, alike or None)
         return {word for word, value in zip(OPTIONAL, found, strict=True) if value is not None}
 
     def arrays(self) -> list[object]:

@@ -1,6 +1,7 @@
-"""What closed-form classifiers are made of."""
+"""What final classifiers are made of."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Annotated
 
 import torch
@@ -26,6 +27,41 @@ Grid = Annotated[
 def embeddings_of(parts: Parts, data: TrainingData) -> Tensor:
     """The embedding of every training row."""
     return torch.cat([parts.embedder(rows)["embedding"] for rows in data.inputs.split(CHUNK)])
+
+
+@torch.no_grad()
+def real_and_synthetic(parts: Parts, data: TrainingData, per_class: int) -> tuple[Tensor, Tensor]:
+    """Embeddings and labels of every real row, then of `per_class` synthetic rows of each unseen class."""
+    unseen = torch.arange(data.seen, len(data.class_vectors), device=data.labels.device)
+    labels = torch.cat([data.labels, unseen.repeat_interleave(per_class)])
+    embeddings = data.class_vectors.new_empty(len(labels), parts.embedder.widths["embedding"])
+    real = len(data)
+    for target, rows in zip(embeddings[:real].split(CHUNK), data.inputs.split(CHUNK), strict=True):
+        target.copy_(parts.embedder(rows)["embedding"])
+    for target, wanted in zip(embeddings[real:].split(CHUNK), labels[real:].split(CHUNK), strict=True):
+        target.copy_(parts.embedder(parts.generator.synthesise(data.class_vectors, wanted))["embedding"])
+    return embeddings, labels
+
+
+def full_batches(rows: int, size: int, steps: int, device: torch.device) -> Iterator[Tensor]:
+    """Row numbers, from a stream that is reshuffled whenever it runs out."""
+
+    def stream() -> Iterator[Tensor]:
+        left = torch.zeros(0, dtype=torch.long, device=device)
+        while True:
+            if len(left) < size:
+                left = torch.cat([left, torch.randperm(rows, device=device)])
+            yield left[:size]
+            left = left[size:]
+
+    return islice(stream(), steps)
+
+
+def ranks_in_class(labels: Tensor) -> Tensor:
+    """For each row, how many rows of its class come before it."""
+    ordered, order = labels.sort(stable=True)
+    ranks = torch.arange(len(labels), device=labels.device) - torch.searchsorted(ordered, ordered)
+    return torch.empty_like(ranks).index_copy_(0, order, ranks)
 
 
 def class_sums(rows: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:

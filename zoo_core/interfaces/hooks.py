@@ -8,6 +8,7 @@ import pluggy
 
 GROUP = "gzsl_zoo"
 API = 1  # a plugin may state the version that it was written for, as `ZOO_API`
+TEXT = "text"  # the name of class vectors that the features' own backbone made from names
 ROLES = (
     "embedder",
     "generator",

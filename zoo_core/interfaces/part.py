@@ -84,7 +84,7 @@ class Part(nn.Module):
     def needs(cls, options: Any) -> list[str]:
         """Slots ("generator"), their offers ("embedder.projection"), an input ("features", "images"), or evidence.
 
-        The evidence is "unseen vectors", "unlabelled", "texts" and "attribute names".
+        The evidence is "unseen vectors", "unlabelled", "texts", "attribute names" and "shared space".
         """
         return []
 

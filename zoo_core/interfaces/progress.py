@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-Unit = Literal["steps", "photos", "bytes"]
+Unit = Literal["steps", "photos", "texts", "bytes"]
 
 
 class Progress:

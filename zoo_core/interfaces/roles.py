@@ -144,6 +144,7 @@ class FinalClassifier(Part):
     """
 
     refits: ClassVar[bool] = False  # True if a class that is added later needs another `fit`
+    learns: ClassVar[bool] = True  # False if it needs no rows
     reads_unscaled = False  # True adds `embedded["unscaled"]`: the features before their scaler
 
     def fit(self, data: TrainingData) -> None:
@@ -152,6 +153,15 @@ class FinalClassifier(Part):
     def choices(self) -> list[Choice]:
         """Settings for validation to choose among, all served by one `fit`. Without it, the middle one is used."""
         return [{}]
+
+    def few_choices(self) -> list[Choice]:
+        """Those of `choices` that validation keeps to where rows are few. The first is the safest, and wins ties."""
+        choices = list(self.choices())
+        return [choices.pop(len(choices) // 2), *choices]
+
+    def favours_seen(self, choice: Choice) -> bool:
+        """False if it treats seen and unseen classes alike, so that a calibration would only add noise."""
+        return self.learns
 
     def choose(self, choice: Choice) -> None:
         """Take on one of `choices`. Called after `fit`, and before any scoring."""

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.data import Evidence, Inputs, Labelled, RowSource
 from zoo_core.interfaces.errors import ZooError, refuse
+from zoo_core.interfaces.hooks import TEXT
 from zoo_core.interfaces.part import Part, Parts, Sizes, left_unchanged
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
@@ -56,8 +57,24 @@ class Model(nn.Module):
         self.parts = Parts(self.sizes, {slot: self._describe(slot) for slot in self._tables}, self._build)
         widths = {size: self._scaler(slot).width for slot, size in SCALED.items() if slot in self.parts}
         self.parts.sizes = replace(self.sizes, **widths)
+        if losses:
+            self._refuse_parted_spaces()
         self.owned = nn.ModuleDict({slot: self.parts[slot] for slot in self.parts})
         self.eval()
+
+    def _refuse_parted_spaces(self) -> None:
+        """A part that compares rows with class vectors cannot follow what gives the two different widths."""
+        reader = Wiring(self.recipe, self.registry).readers.get("shared space")
+        if reader and {self.parts.sizes.features, self.parts.embedder.widths["embedding"]} != {
+            self.parts.sizes.attributes
+        }:
+            between = [self.parts.describe(slot) for slot in (*SCALED, "embedder") if slot in self.parts]
+            between += ["--features"] if self.upstream else []
+            cause = f"{reader} needs features and class vectors in one space, and one of these parts them"
+            refuse(
+                f"The recipe {self.recipe.name} cannot run",
+                [f"{cause}: {', '.join(between)}. Drop or swap it."],
+            )
 
     def _describe(self, slot: str) -> str:
         role, table = self._tables[slot]
@@ -204,8 +221,8 @@ class Model(nn.Module):
         """The evidence as the parts get it. The scalers are fitted on the seen classes and their rows alone."""
         self.class_vectors.copy_(evidence.class_vectors)
         rows, labels = self._arriving(evidence.inputs, progress), evidence.labels.to(self.device)
-        if fit_scalers:
-            self._fit_scalers(rows, labels)
+        if fit_scalers and len(labels):
+            self._fit_scalers(rows, labels, evidence.classes.source == TEXT)
 
         def prepared(rows: Inputs) -> RowSource:
             return self._prepared(self._scale_features(rows), progress, training=True)
@@ -221,9 +238,10 @@ class Model(nn.Module):
             None if unlabelled is None else prepared(self._arriving(unlabelled, progress)),
         )
 
-    def _fit_scalers(self, rows: Inputs, labels: Tensor) -> None:
+    def _fit_scalers(self, rows: Inputs, labels: Tensor, embedded: bool) -> None:
         vectors = self.class_vectors[: self.sizes.seen]
-        self.units.fit(vectors, rows, labels)
+        if not embedded:
+            self.units.fit(vectors, rows, labels)
         classes = self.units(vectors), torch.arange(len(vectors), device=self.device)
         fitted_on: dict[str, Any] = {"feature_scaler": (rows, labels), "class_scaler": classes}
         for slot, given in fitted_on.items():

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo_core.interfaces.data import Inputs
-from zoo_core.model.space import share_a_space
+from zoo_core.interfaces.space import share_a_space
 
 NOTE = "The attributes are on different scales, so each is mapped to its range over the seen classes."
 NOTHING = 1e-20  # some text models' embeddings have entries that never leave zero by more

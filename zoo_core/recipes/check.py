@@ -225,6 +225,17 @@ def needs_of(recipe: Recipe, registry: Registry) -> dict[str, str]:
     return {need: who for link in recipe.chain() for need, who in Wiring(link, registry).readers.items()}
 
 
+def learns(recipe: Recipe, registry: Registry) -> bool:
+    """Whether it fits anything to training rows."""
+    classifier: Any = registry.part("classifier", recipe.parts["classifier"]["use"])
+    return bool(
+        classifier.learns
+        or recipe.stages
+        or recipe.features
+        or recipe.parts.keys() - {"embedder", "classifier"}
+    )
+
+
 def check_evidence(recipe: Recipe, offered: Collection[str], registry: Registry) -> None:
     """Refuse data that lacks what a part reads."""
     lacking = [

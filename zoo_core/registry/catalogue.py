@@ -29,6 +29,7 @@ class DatasetEntry:
 class Catalogue:
     plugins: list[str]
     recommended: str
+    untrained: str
     downloads: dict[str, str]
     datasets: dict[str, DatasetEntry]
 
@@ -45,4 +46,6 @@ def catalogue() -> Catalogue:
         files = {file: DataFile(**facts) for file, facts in table.pop("files", {}).items()}
         images = DataFile(**table.pop("images")) if "images" in table else None
         datasets[name] = DatasetEntry(name, files=files, images=images, **table)
-    return Catalogue(content["plugins"], content["recommended"], content["downloads"], datasets)
+    return Catalogue(
+        content["plugins"], content["recommended"], content["untrained"], content["downloads"], datasets
+    )

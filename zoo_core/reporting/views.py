@@ -114,6 +114,8 @@ def data_text(reports: list[Record]) -> str:
             ["widths", f"{report['features']} features, class vectors of {report['attributes']}"],
             ["photos", "here" if report["photos"] else "none"],
             *([key.replace("_", " "), report[key]] for key in ("backbone", "text_model") if report[key]),
+            *(["prompt", prompt] for prompt in report["prompts"] or ()),
+            *(["also has", f"--semantics {name}"] for name in report["other_semantics"]),
             ["version", report["version"]],
             *(["note", note] for note in report["notes"]),
         ]

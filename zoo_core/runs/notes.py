@@ -20,6 +20,10 @@ def run_notes(resolved: ResolvedRecipe, data: Dataset, registry: Registry) -> li
         notes.append(f"{data.name} has photos: `--input images` trains {chain[0].name} on them.")
     if "unseen vectors" in needs_of(recipe, registry):
         notes.append("Training used the unseen classes' vectors, so this run is not strictly inductive.")
+    if "shared space" in needs_of(recipe, registry) and not (data.names_are_embedded or data.shares_a_space):
+        notes.append(
+            f"Warning: the training rows suggest that features and class vectors share no space, as {recipe.name} needs."
+        )
     if recipe.preset == "fast" and (paper := resolved.document.paper_flag(data.name)):
         notes.append(f"This is the fast preset. `{paper}` gives the published settings.")
     return notes
@@ -27,7 +31,15 @@ def run_notes(resolved: ResolvedRecipe, data: Dataset, registry: Registry) -> li
 
 def score_notes(metrics: Metrics, tested: int, data: Dataset) -> list[str]:
     notes = []
-    if metrics.unseen is None:
+    if not len(data.labels):
+        return [
+            "The data set has no photos or rows, so nothing is scored. The model is ready for `zoo predict`."
+        ]
+    if not len(data.unseen):
+        notes.append(
+            "No class is unseen yet, so S is the only score. `zoo predict --classes FILE` adds some."
+        )
+    elif metrics.unseen is None:
         notes.append("No test row is of an unseen class, so U, H, ZSL and AUSUC cannot be measured.")
     elif tested < len(data.unseen):
         notes.append(
@@ -39,7 +51,7 @@ def score_notes(metrics: Metrics, tested: int, data: Dataset) -> list[str]:
         notes.append(
             f"Warning: H is 0, since no {'unseen' if metrics.seen else 'seen'} class's row is classified correctly."
         )
-    chance = 100 / len(data.unseen)
+    chance = 100 / max(len(data.unseen), 1)
     if metrics.zsl is not None and len(data.unseen) > 1 and metrics.zsl < min(1.5 * chance, chance + 10):
         notes.append(
             f"Warning: ZSL top-1 is near chance ({chance:.1f}), so the model has learnt little of unseen classes."

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from zoo_core.data.dataset import Dataset
 from zoo_core.data.load import load_dataset, name_of
 from zoo_core.data.settings import Setting, evidence_of
+from zoo_core.data.splits import can_validate
 from zoo_core.evaluation.selection import RULES
 from zoo_core.interfaces.errors import ZooError, suggest
 from zoo_core.interfaces.part import Sizes
@@ -20,6 +21,7 @@ from zoo_core.registry.catalogue import DatasetEntry, catalogue
 from zoo_core.registry.plugins import Registry
 from zoo_core.runs.config import RunConfig
 from zoo_core.runs.notes import run_notes
+from zoo_core.runs.protocol import check_rows
 from zoo_core.runs.result import FORMAT, DataFacts
 
 
@@ -34,7 +36,7 @@ class ResolvedRun(BaseModel):
     selection: str
     precision: str
     machine: str = ""  # the CPU or GPU that last trained it
-    setting: Setting = Setting(False, False)  # as in a stored run that does not say
+    setting: Setting = Setting(False, False, False)  # as in a stored run that does not say
     changes: list[str]
     notes: list[str]
     published: dict[str, float] | None  # the paper's scores, if this is the paper's data
@@ -48,7 +50,7 @@ def resolve_recipe(config: RunConfig, registry: Registry) -> ResolvedRecipe:
     resolved, notes = resolve(config, name_of(config.dataset, registry), registry), []
     for link in resolved.recipe.chain():
         if Wiring(link, registry).untrained():  # only a built part can tell whether it has weights
-            model = Model(link, Sizes(features=8, attributes=4, seen=3, classes=4), registry, 0, losses=False)
+            model = Model(link, Sizes(features=8, attributes=8, seen=3, classes=4), registry, 0, losses=False)
             model.refuse_untrained_parts()
             if link is not resolved.recipe and not model.learns("embedder"):
                 notes.append(
@@ -83,9 +85,14 @@ def resolve_run(
     no_rows = replace(setting.final(data, config.seed), train=data.trainval[:0])
     check_evidence(recipe, evidence_of(no_rows, data).offers(), registry)
     notes = run_notes(resolved, data, registry)
-    if config.select == "val":
+    check_rows(recipe, data, registry)
+    if config.select == "val" and can_validate(data):
         split = setting.validation(data, config.seed)
-        if data.validation_classes is None:
+        if split.seen == len(data.seen):
+            notes.append(
+                f"Of {split.seen} seen classes none can be held out, so the balance with unseen ones is a guess."
+            )
+        elif data.validation_classes is None:
             held = len(split.classes) - split.seen
             notes.append(
                 f"{data.name} names no validation classes, so {held} seen classes were drawn from seed {config.seed}."

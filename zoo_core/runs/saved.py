@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import os
-import shutil
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from pydantic import BaseModel
 
-from zoo_core.data.imported import BACKBONE
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.part import Sizes
 from zoo_core.model.fitted import FittedModel
@@ -19,7 +15,7 @@ from zoo_core.recipes.recipe import Recipe
 from zoo_core.registry.plugins import Registry
 from zoo_core.runs.folder import RunFolder
 from zoo_core.runs.result import FORMAT
-from zoo_core.system.files import sha256, staged
+from zoo_core.system.files import link, sha256
 from zoo_core.system.tensors import save_tensors
 
 if TYPE_CHECKING:
@@ -61,21 +57,16 @@ def save_model(folder: RunFolder, trained: Trained, data: Dataset) -> None:
         choice=trained.choice,
         calibration=trained.fitted.calibration,
         temperature=trained.fitted.temperature,
-        origin=data.origin,
+        origin=data.model_origin,
         weights_sha256=sha256(folder.path / WEIGHTS),
     )
     folder.write("model.json", card.model_dump_json(indent=2))
 
 
 def link_backbone(folder: RunFolder, data: Dataset) -> None:
-    """Give a run the backbone that made its features, so that it can take photos."""
-    backbone = Path(data.location) / BACKBONE
-    if "extraction" in data.origin and not data.photos and backbone.exists():
-        with staged(folder.path / BACKBONE) as path:
-            try:
-                os.link(backbone, path)  # a sweep's runs then share the 100 MB
-            except OSError:
-                shutil.copyfile(backbone, path)
+    """Give a run the backbone that made its features, so that it can take photos and names. Runs share its files."""
+    if data.backbone and (data.names_are_embedded or not data.photos):
+        link(data.backbone, folder.path / data.backbone.name)
 
 
 def open_model(folder: RunFolder, device: torch.device, registry: Registry) -> tuple[FittedModel, ModelCard]:

@@ -14,7 +14,6 @@ import numpy as np
 import torch
 
 from zoo_core.data.dataset import Dataset
-from zoo_core.data.imported import BACKBONE
 from zoo_core.interfaces.errors import ZooError, extra
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
@@ -121,7 +120,7 @@ def _work(
     """On a worker: one run, returned as the files of its folder."""
     torch.set_num_threads(1)
     keep_freed_memory()
-    data, photos = stored
+    data, photos = replace(stored[0], backbone=None), stored[1]  # the run is linked to it where it arrives
     if data.photos:
         paths = [cache_dir() / "received" / digest.decode() for digest in data.photos.digests]
         for path, content in zip(paths, photos, strict=True):
@@ -136,9 +135,7 @@ def _work(
     folder = RunFolder(tempfile.mkdtemp(prefix="zoo-run-"))
     try:
         error = attempt(PendingRun(run, data, folder), Registry(files=files), device, Progress())
-        wanted = (
-            path for path in folder.path.rglob("*") if path.is_file() and path.name not in (LOCK, BACKBONE)
-        )
+        wanted = (path for path in folder.path.rglob("*") if path.is_file() and path.name != LOCK)
         return {} if error else {
             path.relative_to(folder.path).as_posix(): path.read_bytes() for path in wanted
         }, error

@@ -1,11 +1,13 @@
 """Where the zoo keeps things, and how files come to appear whole or not at all."""
 
+import filecmp
 import hashlib
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import platformdirs
@@ -42,6 +44,27 @@ def usual_mode(path: Path) -> Iterator[Path]:
     mode = path.stat().st_mode  # as the umask has it
     yield path
     path.chmod(mode)
+
+
+def link(source: Path, target: Path) -> None:
+    """Hard links to a file, or to each file of a folder.
+
+    Where `source` is on another file system they go to a copy in a neighbouring folder, or the copy is made.
+    """
+
+    def one(old: str | Path, new: str | Path) -> None:
+        inner = Path(old).relative_to(source.parent)
+        siblings = (folder / inner for folder in target.parent.resolve().parent.glob("*"))
+        for each in chain([old], siblings):
+            with suppress(OSError):
+                if each is old or filecmp.cmp(old, each):
+                    return os.link(each, new)
+        shutil.copy2(old, new)
+
+    if target.is_dir():
+        shutil.rmtree(target)
+    with staged(target) as path:
+        shutil.copytree(source, path, copy_function=one) if source.is_dir() else one(source, path)
 
 
 def write_whole(target: Path, content: str | bytes) -> None:

@@ -106,7 +106,7 @@ class _StopsOnce(Checkpoints):
 class _Trial:
     def __init__(self, recipe: Recipe, slot: str, registry: Registry) -> None:
         self.recipe, self.slot, self.registry = recipe, slot, registry
-        self.evidence = tiny_evidence(recipe.input)
+        self.evidence = tiny_evidence(recipe, registry)
 
     def _pass(self, device: str = "cpu", precision: str = "float32", **others: Any) -> TrainingPass:
         trainer, evidence = (

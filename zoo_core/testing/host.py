@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from zoo_core.data.catalogue.shapes import make_shapes, shape_photos
@@ -18,6 +19,7 @@ from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.part import Parts
 from zoo_core.interfaces.photos import Photos
+from zoo_core.recipes.check import needs_of
 from zoo_core.recipes.config import RecipeConfig
 from zoo_core.recipes.document import Document
 from zoo_core.recipes.recipe import SLOT_ROLES, Recipe, options_in
@@ -45,12 +47,15 @@ def _shapes() -> Any:
     return make_shapes()
 
 
-def tiny_evidence(input: str) -> Evidence[Inputs]:
+def tiny_evidence(recipe: Recipe, registry: Registry) -> Evidence[Inputs]:
     """Three rows of each seen class of `shapes`, and some of each kind of evidence that a part may need."""
     data = _shapes()
+    if "shared space" in needs_of(recipe, registry):
+        means = [data.features[data.labels == each].mean(0) for each in range(len(data.class_names))]
+        data = replace(data, class_vectors=np.stack(means))
     split = replace(final_split(data), train=data.trainval[::11], unlabelled=data.test_unseen[::60])
     evidence = evidence_of(split, data)
-    if input == "images":
+    if recipe.chain()[0].input == "images":
         evidence = replace(
             evidence,
             inputs=Photos.at(shape_photos(split.train)),
@@ -122,7 +127,7 @@ def bench(method: str | Path, set: Mapping[str, Any] | None = None, **changes: A
     recipe = shrunk(RecipeConfig(method, set=set or {}, **changes), registry)
     trainer, evidence = (
         Trainer(registry, Hardware.choose("cpu", "float32")),
-        tiny_evidence(recipe.chain()[0].input),
+        tiny_evidence(recipe, registry),
     )
     model = trainer.build(recipe, evidence)
     data, parts = trainer.prepare(model, evidence).data, model.parts

@@ -1,7 +1,5 @@
 """The final classifier of the feature-generating methods."""
 
-from collections.abc import Iterator
-from itertools import islice
 from math import ceil
 from typing import Annotated
 
@@ -11,39 +9,11 @@ from torch import Tensor, nn
 
 from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.descent import Descent, Optimiser
-from zoo_core.interfaces.fitting import CHUNK
+from zoo_core.interfaces.fitting import full_batches, real_and_synthetic
 from zoo_core.interfaces.layers import normal_linear
 from zoo_core.interfaces.options import Count, Repeats, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import FinalClassifier
-
-
-@torch.no_grad()
-def real_and_synthetic(parts: Parts, data: TrainingData, per_class: int) -> tuple[Tensor, Tensor]:
-    """Embeddings and labels of every real row, then of `per_class` synthetic rows of each unseen class."""
-    unseen = torch.arange(data.seen, len(data.class_vectors), device=data.labels.device)
-    labels = torch.cat([data.labels, unseen.repeat_interleave(per_class)])
-    embeddings = data.class_vectors.new_empty(len(labels), parts.embedder.widths["embedding"])
-    real = len(data)
-    for target, rows in zip(embeddings[:real].split(CHUNK), data.inputs.split(CHUNK), strict=True):
-        target.copy_(parts.embedder(rows)["embedding"])
-    for target, wanted in zip(embeddings[real:].split(CHUNK), labels[real:].split(CHUNK), strict=True):
-        target.copy_(parts.embedder(parts.generator.synthesise(data.class_vectors, wanted))["embedding"])
-    return embeddings, labels
-
-
-def full_batches(rows: int, size: int, steps: int, device: torch.device) -> Iterator[Tensor]:
-    """Row numbers, from a stream that is reshuffled whenever it runs out."""
-
-    def stream() -> Iterator[Tensor]:
-        left = torch.zeros(0, dtype=torch.long, device=device)
-        while True:
-            if len(left) < size:
-                left = torch.cat([left, torch.randperm(rows, device=device)])
-            yield left[:size]
-            left = left[size:]
-
-    return islice(stream(), steps)
 
 
 class SoftmaxSettings(Settings):
@@ -104,8 +74,9 @@ class Softmax(FinalClassifier):
     def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         sizes, width = parts.sizes, parts.embedder.widths["embedding"]
+        unseen = sizes.classes - sizes.seen
         self.all = normal_linear(width, sizes.classes)
-        self.unseen = normal_linear(width, sizes.classes - sizes.seen) if options.zsl_epochs else None
+        self.unseen = normal_linear(width, unseen) if options.zsl_epochs and unseen else None
 
     @classmethod
     def needs(cls, options: Options) -> list[str]:
@@ -113,7 +84,7 @@ class Softmax(FinalClassifier):
 
     def _per_class(self, data: TrainingData) -> int:
         wanted, most = self.options.synthetic_per_class, self.options.most_synthetic
-        return min(wanted, ceil(most / (len(data.class_vectors) - data.seen))) if most else wanted
+        return min(wanted, ceil(most / max(len(data.class_vectors) - data.seen, 1))) if most else wanted
 
     def _rows(self, data: TrainingData) -> tuple[Tensor, Tensor]:
         return real_and_synthetic(self.parts, data, self._per_class(data))

@@ -7,9 +7,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from zoo_baselines.softmax import full_batches, real_and_synthetic
 from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.descent import Descent, Optimiser
+from zoo_core.interfaces.fitting import full_batches, real_and_synthetic
 from zoo_core.interfaces.layers import normal_linear
 from zoo_core.interfaces.options import Count, Width
 from zoo_core.interfaces.part import Parts, Settings
@@ -19,7 +19,7 @@ from zoo_core.interfaces.roles import FinalClassifier
 def offsets(labels: Tensor, seen: int, classes: int, sigma: float) -> Tensor:
     """log(sigma n_c / n) for a seen class with n_c of the n real rows; -log(how many there are) for an unseen one."""
     shares = torch.bincount(labels, minlength=seen) / len(labels)
-    return F.pad((sigma * shares).log(), (0, classes - seen), value=-log(classes - seen))
+    return F.pad((sigma * shares).log(), (0, classes - seen), value=-log(max(classes - seen, 1)))
 
 
 class ZLA(FinalClassifier):

@@ -1,18 +1,22 @@
 """The classifier of `blend`: class means in a whitened space, predicted for classes that have no rows."""
 
 from itertools import product
+from typing import Any
 
 import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 from torch.nn import functional as F
 
+from zoo_blend.regression import Regression
 from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.fitting import Grid, class_sums, embeddings_of
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Choice, FinalClassifier
 
-MOST_KEPT = 1 << 23  # weights of one regression
+MOST_KEPT = 1 << 26  # weights of one regression
+# Seen classes. Validation may lower the trust below the first; below the second, they tell little of any other.
+TRUSTED_FROM, FEWEST_SEEN = 20, 4
 
 
 class KernelMeans(FinalClassifier):
@@ -23,6 +27,8 @@ class KernelMeans(FinalClassifier):
     3. An unseen class's mean is the prediction. A seen class's is its own, moved a little towards that.
     4. A prediction far from every seen class is a poor match even for its own rows, so an unseen class's
        score rises with the regression's predictive variance.
+    5. With few seen classes, predictions are mere mixes of them. Unseen classes' scores are then multiplied by a
+       `trust` below 1, so that they win the rows that are far from every seen class.
 
     Shapes: embedding [batch, width], [classes, attributes] -> [batch, classes].
     Source: this project.
@@ -42,6 +48,7 @@ class KernelMeans(FinalClassifier):
     scale: Tensor
     means: Tensor
     kernel_settings: Tensor
+    trust: Tensor
 
     def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
@@ -49,7 +56,8 @@ class KernelMeans(FinalClassifier):
         self.register_buffer("scale", torch.ones(width))
         self.register_buffer("means", torch.zeros(seen, width))
         self.register_buffer("kernel_settings", torch.ones(2))
-        self._regressions: dict[tuple[float, float], tuple[Tensor, Tensor, Tensor]] = {}
+        self.register_buffer("trust", torch.ones(()))
+        self._regressions: dict[tuple[float, float], tuple[Tensor, Regression]] = {}
 
     def fit(self, data: TrainingData) -> None:
         rows = embeddings_of(self.parts, data)
@@ -64,53 +72,58 @@ class KernelMeans(FinalClassifier):
                 class_sums(F.normalize(rows * scale, dim=1), data.labels, data.seen)[0] / counts,
             )
 
+    def _middle(self) -> Choice:
+        grids = {name: getattr(self.options, name) for name in ("shrinkage", "width", "ridge")}
+        return {name: grid[len(grid) // 2] for name, grid in grids.items()}
+
+    def _with_trust(self, trust: float) -> list[Choice]:
+        """The middle settings, first at the middle shrinkage."""
+        middle = self._middle() | ({"trust": trust} if trust < 1 else {})
+        others = [each for each in self.options.shrinkage if each != middle["shrinkage"]]
+        return [middle, *(middle | {"shrinkage": each} for each in others)]
+
     def choices(self) -> list[Choice]:
         grid = product(self.options.shrinkage, self.options.width, self.options.ridge)
-        return [dict(zip(("shrinkage", "width", "ridge"), values, strict=True)) for values in grid]
+        found = [dict(zip(("shrinkage", "width", "ridge"), values, strict=True)) for values in grid]
+        if self.parts.sizes.seen >= TRUSTED_FROM:
+            return found
+        return [*self._with_trust(0.25), *found, *self._with_trust(0.5)]
+
+    def few_choices(self) -> list[Choice]:
+        seen = self.parts.sizes.seen
+        trusts = (0.25, 0.5) if seen < FEWEST_SEEN else (1, 0.5) if seen < TRUSTED_FROM else (1,)
+        return [choice for trust in trusts for choice in self._with_trust(trust)]
 
     def choose(self, choice: Choice) -> None:
         self.scale, self.means = (each.clone() for each in self._spaces[choice["shrinkage"]])
         self.kernel_settings.copy_(torch.tensor([choice["width"], choice["ridge"] / choice["width"]]))
+        self.trust.fill_(choice.get("trust", 1))
 
-    def _kernel(self, class_vectors: Tensor) -> Tensor:
-        """[classes, seen] in float64, since a wide kernel's entries differ only in their later digits.
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
+        state.setdefault(f"{prefix}trust", torch.ones(()))  # format 1 may lack it
+        super()._load_from_state_dict(state, prefix, *arguments)
 
-        Vectors are centred, and attributes brought half-way to one scale, by the seen classes alone.
-        """
-        vectors, seen = F.normalize(class_vectors.cpu().double(), dim=1), len(self.means)
-        spread, mean = torch.std_mean(vectors[:seen], dim=0)
-        vectors = F.normalize((vectors - mean) / (spread + 0.3 * spread.mean() + 1e-12).sqrt(), dim=1)
-        return ((vectors @ vectors[:seen].T - 1) / self.kernel_settings[0].item()).exp()
+    def _predicted(self, regression: Regression, class_vectors: Tensor) -> Tensor:
+        return regression(self.means)
 
-    def _predicted(self, mix: Tensor, class_vectors: Tensor) -> Tensor:
-        """Every class's mean, from the regression's weights for the seen classes, [classes, seen]."""
-        return mix @ self.means
-
-    def _regression(self, class_vectors: Tensor) -> tuple[Tensor, Tensor]:
-        """Each class's weights for the seen classes, and its doubt. Every shrinkage has the same, so they are kept."""
+    def _regression(self, class_vectors: Tensor) -> Regression:
+        """Every shrinkage has the same, so they are kept."""
         width, ridge = self.kernel_settings.tolist()
         if (kept := self._regressions.get((width, ridge))) and kept[0].equal(class_vectors.cpu()):
-            return kept[1:]
-        kernel, seen = self._kernel(class_vectors), len(self.means)
-        identity = torch.eye(seen, dtype=kernel.dtype)
-        inverse = torch.linalg.inv(kernel[:seen] + ridge * identity)
-        unseen = kernel[seen:] @ inverse
-        # Measured from what a seen class's variance would be if it were left out.
-        doubt = 1 - (unseen * kernel[seen:]).sum(1) - (1 / inverse.diagonal() - ridge).mean()
-        mix = torch.cat(
-            [(identity - ridge * inverse).float(), unseen.float()]
-        )  # K (K + rI)^-1 = I - r (K + rI)^-1
-        found = mix, F.pad(self.options.doubt * width * doubt, (seen, 0))
-        if mix.numel() <= MOST_KEPT:
-            self._regressions[width, ridge] = (class_vectors.to("cpu", copy=True), *found)
+            return kept[1]
+        found = Regression.of(class_vectors, len(self.means), width, ridge)
+        if sum(each.numel() for each in found.factors) <= MOST_KEPT:
+            self._regressions[width, ridge] = (class_vectors.to("cpu", copy=True), found)
         return found
 
     def class_side(self, class_vectors: Tensor) -> Tensor:
         """Each class's unit mean and, in one more column, what is added to its score."""
-        (mix, doubt), seen = self._regression(class_vectors), len(self.means)
-        means = self._predicted(mix.to(self.means), class_vectors)
+        regression, seen = self._regression(class_vectors), len(self.means)
+        means = self._predicted(regression, class_vectors)
         means[:seen] = means[:seen].lerp(self.means, 1 - self.options.smoothing)
-        return torch.cat([F.normalize(means, dim=1), doubt.to(means)[:, None]], 1)
+        doubt = F.pad(self.options.doubt * self.kernel_settings[0].item() * regression.variance, (seen, 0))
+        side = torch.cat([F.normalize(means, dim=1), doubt.to(means)[:, None]], 1)
+        return torch.cat([side[:seen], self.trust * side[seen:]])
 
     def forward(self, embedded: Outputs, class_side: Tensor) -> Tensor:
         return F.linear(

@@ -19,7 +19,8 @@ from zoo_core.interfaces.errors import ZooError, some
 
 def class_table(paths: Sequence[Path], known: Collection[str], reading: Reading) -> Table:
     """`known` holds the keys of what the labels call classes. The shortest table with names lists the classes."""
-    tables = [read_table(path, Expected(known, limit="rows" if paths[1:] else "classes")) for path in paths]
+    expected = Expected(known, limit="rows" if paths[1:] else "classes", may_be_names=True)
+    tables = [read_table(path, expected) for path in paths]
     tables = [replace(table, columns=reading.open(table)) for table in tables]
     names = [_name_column(table, list(known), reading) for table in tables]
     named = [(table, name) for table, name in zip(tables, names, strict=True) if name]

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from zoo_core.data.importer.reading import Reading
 from zoo_core.data.importer.table import Table
 from zoo_core.data.importer.words import REMARK, ROLES, TEXT, folded, key_of, lookup, tidy
 from zoo_core.data.limits import check_shape
+from zoo_core.data.photos.names import DEFAULT
 from zoo_core.interfaces.errors import ZooError
 
 
@@ -27,6 +28,8 @@ class Wanted:
     text: bool = False  # descriptions, even where there are attributes
     attributes: list[str] | None = None  # a model's own
     width: int | None = None
+    # Whether a text tower will embed the names. It is told whether the classes have vectors without one.
+    by_name: Callable[[bool], bool] = lambda has_vectors: False
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,20 @@ class Classes:
     attributes: list[str] | None
     values: np.ndarray
     descriptions: list[list[str]] | None
+
+    @classmethod
+    def none(cls, path: Path) -> "Classes":
+        return cls(path, [], [], None, None, np.zeros((0, 0), dtype=np.float32), None)
+
+    def with_names(self, names: Iterable[str]) -> "Classes":
+        """Classes that have no attributes, and more that have only names."""
+        new = {key_of(name): tidy(name) for name in sorted(names, reverse=True)}.values()
+        own = dict(zip(self.names, self.descriptions or [[]] * len(self.names), strict=True))
+        listed = sorted([*self.names, *new], key=folded)
+        described = self.descriptions and [own.get(name, []) for name in listed]
+        return replace(
+            self, names=listed, values=np.zeros((len(listed), 0), np.float32), descriptions=described
+        )
 
     @property
     def keys(self) -> set[str]:
@@ -55,20 +72,35 @@ def read_classes(paths: Sequence[Path], wanted: Wanted, reading: Reading) -> Cla
     role, roles = _roles(table, columns, reading)
     columns = [each for each in columns if each is not role]
     numbers, texts = _evidence(table, columns, wanted, reading)
+    by_name = wanted.by_name(bool(numbers) or wanted.text)
+    if not (numbers or texts or by_name):
+        raise ZooError(
+            f"{table.path} says nothing about its classes. Add a column for each attribute, or a `description`. "
+            f"Names alone do only with a backbone that reads text, such as {DEFAULT}."
+        )
+    if numbers and texts and not by_name:
+        reading.note(
+            table.path, "The attributes are used, and not the descriptions; --text-model uses those."
+        )
+        texts = []
     used = {*numbers, *texts}
     rest = [each for each in columns if each not in used]
     reading.use("attributes", numbers)
     reading.use("descriptions", texts)
     reading.leave_out(rest, "attribute")
 
-    groups = _rows_of_each(table, roles, bool(texts), reading.problems)
+    groups = _rows_of_each(table, roles, bool(texts) and not numbers, reading.problems)
     check_shape(table.path, (len(groups), sum(each.numbers[0].size for each in numbers)), "classes")
     firsts = np.array([rows[0] for rows in groups], dtype=np.int64)
     described = [
         sorted(tidy(text) for row in rows for each in texts for text in each.texts[row].split(APART) if text)
         for rows in groups
     ]
-    if texts and (bare := [row for row, own in zip(firsts, described, strict=True) if not own]):
+    if (
+        texts
+        and (wanted.text or not by_name)
+        and (bare := [row for row, own in zip(firsts, described, strict=True) if not own])
+    ):
         reading.problems.append(f"{table.where(bare)}: the description is empty.")
     headings = [each.heading for each in numbers if each.kind != "vector"]
     twice = [each for each, count in Counter(filter(None, headings)).items() if count > 1]
@@ -129,7 +161,7 @@ def _roles(table: Table, columns: list[Column], reading: Reading) -> tuple[Colum
 def _evidence(
     table: Table, columns: list[Column], wanted: Wanted, reading: Reading
 ) -> tuple[list[Column], list[Column]]:
-    """The columns of attributes, or else those of descriptions."""
+    """The columns of attributes, and those of descriptions. Either may be empty."""
     path, keys = table.path, reading.given("key", columns)
     columns = [
         each
@@ -167,17 +199,13 @@ def _evidence(
                 reading.ask(cause, ("description", (texts or words)[-1]), ("attribute", chosen[0]))
             )
     if not chosen:
-        raise ZooError(
-            f"{path} says nothing about its classes. Add a column for each attribute, or a `description`."
-        )
+        return [], []
     for each in doubtful:
         reading.doubt(each, "attribute")
     for each in words:
         if not (each in texts or each.distinct or each.is_quantity):
             reading.doubt(each, "attribute")
-    if texts:
-        reading.note(path, "The attributes are used, and not the descriptions; --text-model uses those.")
-    return chosen, []
+    return chosen, texts
 
 
 def _attributes(

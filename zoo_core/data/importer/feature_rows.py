@@ -11,7 +11,7 @@ from zoo_core.data.importer.columns import Column, as_text
 from zoo_core.data.importer.features import Features, read_features
 from zoo_core.data.importer.formats import read_table
 from zoo_core.data.importer.labelled import Labelled, LabelTable
-from zoo_core.data.importer.labels import labels_in, names_in, one_to_one
+from zoo_core.data.importer.labels import classes_in, labels_in, names_in, one_to_one
 from zoo_core.data.importer.pairing import Items, Pairing, key_columns, pair
 from zoo_core.data.importer.reading import Reading
 from zoo_core.data.importer.split import Places, split_column, split_words
@@ -31,7 +31,13 @@ class FeatureRows:
         self.table = read_table(path, Expected())
 
     def names(self) -> set[str]:
-        return names_in(read_table(self.labels, Expected(vectors=False)) if self.labels else self.table)
+        return names_in(self._with_labels())
+
+    def class_names(self, reading: Reading) -> set[str]:
+        return classes_in(self._with_labels(), reading)
+
+    def _with_labels(self) -> Table:
+        return read_table(self.labels, Expected(vectors=False)) if self.labels else self.table
 
     def read(self, classes: Classes, reading: Reading, with_split: bool) -> Labelled:
         if self.labels:

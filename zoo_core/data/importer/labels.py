@@ -12,7 +12,7 @@ from zoo_core.data.importer.columns import Column
 from zoo_core.data.importer.formats import read_table
 from zoo_core.data.importer.reading import Reading
 from zoo_core.data.importer.table import Expected, Table
-from zoo_core.data.importer.words import CLASS, NUMBER, key_of, lookup
+from zoo_core.data.importer.words import CLASS, NUMBER, SPLITS, key_of, lookup
 from zoo_core.interfaces.errors import ZooError, some, suggest
 
 
@@ -51,6 +51,25 @@ def names_in(table: Table) -> set[str]:
     columns = _candidates(table.columns)
     columns = [each for each in columns if not each.varied] or columns
     return {key_of(cell) for each in columns for cell in set(each.texts)}
+
+
+def classes_in(table: Table, reading: Reading) -> set[str]:
+    """The class names in a table of labels, where no class table says what they are."""
+    asked = reading.given("label", table.columns) or reading.given("class", table.columns)
+    texts = [each for each in table.columns if each.kind == "text" and not each.holds(SPLITS)]
+    found = asked or [each for each in texts if each.word in CLASS and not each.varied]
+    found = found or [each for each in texts if not each.varied]
+    if not found:
+        raise ZooError(
+            f"No column of {table.path} holds class names. Give --classes FILE, or `--column label=HEADING`."
+        )
+    if found[1:]:
+        raise ZooError(
+            reading.ask(
+                f"Several columns of {table.path} may hold classes.", *(("label", each) for each in found)
+            )
+        )
+    return set(filter(None, found[0].texts))
 
 
 def labels_in(column: Column, classes: Classes) -> list[Labels]:
@@ -172,8 +191,4 @@ def class_roles(classes: Classes, unseen: list[str], labels: np.ndarray, problem
         )
     if (bare := ~has_rows & np.isin(roles, ["seen", "val"])).any() and has_rows.any():
         problems.append(f"{listed(bare)}: seen, but with no photos or rows. Add some, or mark it as unseen.")
-    if not (roles == "unseen").any() and not unseen:
-        problems.append(
-            f"No class is unseen. Add a `role` column to {classes.path}, or name some with --unseen."
-        )
     return roles

@@ -9,13 +9,13 @@ from zoo_core.data.importer.classes import Classes
 from zoo_core.data.importer.columns import Column
 from zoo_core.data.importer.formats import read_table
 from zoo_core.data.importer.labelled import Labelled, LabelTable
-from zoo_core.data.importer.labels import check_labels, labels_in, names_in
+from zoo_core.data.importer.labels import check_labels, classes_in, labels_in, names_in
 from zoo_core.data.importer.pairing import Items, pair
 from zoo_core.data.importer.reading import Reading
 from zoo_core.data.importer.split import Places, split_column, split_words
-from zoo_core.data.importer.table import Expected
+from zoo_core.data.importer.table import Expected, Table
 from zoo_core.data.importer.words import SPLITS, folded, key_of
-from zoo_core.data.photos.folders import photos_under, unreadable
+from zoo_core.data.photos.folders import is_litter, photos_under, unreadable
 from zoo_core.interfaces.errors import ZooError, some
 
 METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
@@ -39,10 +39,28 @@ class PhotoRows:
         self.splits = _split_folders(steps)
         self.folders = [each[0] if each else "" for each in steps]
 
-    def names(self) -> set[str]:
+    def _label_tables(self) -> list[Table]:
         in_folders = not self.labels and "" not in self.folders and len(set(self.folders)) > 1
-        tables = [] if in_folders else [read_table(path, Expected(vectors=False)) for path in self.tables]
-        return {name for table in tables for name in names_in(table)} or set(map(key_of, self.folders))
+        return [] if in_folders else [read_table(path, Expected(vectors=False)) for path in self.tables]
+
+    def names(self) -> set[str]:
+        return {name for table in self._label_tables() for name in names_in(table)} or set(
+            map(key_of, self.folders)
+        )
+
+    def class_names(self, reading: Reading) -> set[str]:
+        """Where no class table has them. An empty folder among the classes' folders is an unseen class."""
+        if tables := self._label_tables():
+            return {name for table in tables for name in classes_in(table, reading)}
+        top = {file.partition("/")[0] for file in self.files}
+        empty = [
+            path.name
+            for path in sorted(self.folder.iterdir() if top <= set(self.folders) else ())
+            if path.is_dir() and not is_litter(path) and all(map(is_litter, path.iterdir()))
+        ]
+        if empty:
+            reading.note(self.folder, f"These folders are empty, so their classes are unseen: {some(empty)}.")
+        return {*self.folders, *empty} - {""}
 
     def read(self, classes: Classes, reading: Reading, with_split: bool) -> Labelled:
         reading.problems += unreadable(self.paths)

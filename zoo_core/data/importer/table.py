@@ -26,6 +26,7 @@ class Expected:
     names: Collection[str] = ()  # keys of class names, by which data is told from a header
     vectors: bool = True  # False where only labels, keys or names are wanted
     limit: str = "rows"  # or "classes"
+    may_be_names: bool = False  # True where the file may be no more than a list of class names
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ import numpy as np
 from zoo_core.data.dataset import finite_rows
 from zoo_core.data.importer.columns import Column, is_number, most
 from zoo_core.data.importer.table import Expected, Row, Table, decimal_mark, rows_under, table_of
-from zoo_core.data.importer.words import FILE, key_of
+from zoo_core.data.importer.words import FILE, ROLES, key_of
 from zoo_core.data.limits import check_shape
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.system.threads import ahead
@@ -109,6 +109,25 @@ def _are_files_and_names(lines: list[str]) -> bool:
     return 2 * len(widths) > len(lines) and len(set(widths)) > 1
 
 
+def _are_names(lines: list[str]) -> bool:
+    """Lines of words, as in "polar bear"; or one line of such names, with separators between them."""
+    if len(lines) == 1:
+        cells = re.split(f"[{SEPARATORS}]", lines[0])
+        return not any(is_number(word) for cell in cells for word in cell.split()[-1:]) and all(
+            len(cell.split()) < 4 for cell in cells
+        )
+    words = [line.split() for line in lines]
+    tabular = most(
+        bool(each[1:]) and (is_number(each[0]) or all(map(is_number, each[-2:])) or '"' in each[1])
+        for each in words
+    )
+    return not (tabular or most(bool(set(line) & set(SEPARATORS)) for line in lines) or _has_roles(words))
+
+
+def _has_roles(words: list[list[str]]) -> bool:
+    return most(bool(each[1:]) and key_of(each[-1]) in ROLES for each in words)
+
+
 def text_table(path: Path, expected: Expected) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), BLOCK))  # a cell may hold a whole vector
     with path.open("rb") as file:
@@ -130,6 +149,9 @@ def text_table(path: Path, expected: Expected) -> Table:
                 ),
                 Dialect("\t"),
             )
+        elif expected.may_be_names and _are_names(lines):
+            text = re.sub(f"[{SEPARATORS}]", "\n", text) if len(lines) == 1 else text
+            dialect = Dialect(NONE)
         else:
             dialect = _dialect(lines)
         try:

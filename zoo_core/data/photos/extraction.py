@@ -1,5 +1,6 @@
-"""Features of photos, from a frozen timm backbone."""
+"""Features of photos, from a frozen backbone of timm's or of transformers'."""
 
+import shutil
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -8,19 +9,22 @@ from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from zoo_core.interfaces.backbones import blueprint, make_backbone, pixels, weights_key
+from zoo_core.data.imported import BACKBONE, BACKBONE_FOLDER
+from zoo_core.data.photos.hub import HubModel
+from zoo_core.data.photos.names import is_transformer
+from zoo_core.interfaces.backbones import blueprint, make_backbone, normalised, weights_key
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.photos import AT_ONCE, Photos, ahead, centre_view, read_stored, stacked, stored
 from zoo_core.interfaces.progress import Progress
+from zoo_core.system.files import cache_dir, staged
 from zoo_core.system.tensors import save_tensors
-
-BACKBONE = "resnet50.a1_in1k"
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Extraction:
     height: int | None = None  # None for a square
     mode: str = "center"  # timm's crop_mode
     blueprint: dict[str, Any] = field(default_factory=dict)  # of a model that is not one of timm's own
+    library: str = "timm"  # or "transformers"
 
 
 class Extractor:
@@ -45,7 +50,11 @@ class Extractor:
 
     @classmethod
     def named(cls, name: str, weights: str = "pretrained") -> "Extractor":
-        """With the preprocessing that timm gives for these weights."""
+        """With the preprocessing that its library gives for these weights."""
+        if is_transformer(name):
+            hub = HubModel.named(name, weights)
+            key = weights_key(hub.model.state_dict().values())
+            return cls(hub, Extraction(name, key, **hub.view(), library="transformers"))
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)  # "random" weights are the same at each import
             model = make_backbone(name, weights)
@@ -65,21 +74,43 @@ class Extractor:
         return cls(model, record)
 
     @classmethod
-    def saved(cls, record: Extraction, path: Path) -> "Extractor":
-        model = make_backbone(**record.blueprint or {"name": record.backbone})
-        model.pretrained_cfg |= {"mean": record.mean, "std": record.std}
+    def saved(cls, record: Extraction, folder: Path) -> "Extractor":
+        """From a data set's or a run's folder."""
+        if record.library == "transformers":
+            return cls(HubModel.saved(folder / BACKBONE_FOLDER), record)
+        model, path = make_backbone(**record.blueprint or {"name": record.backbone}), folder / BACKBONE
         try:
             model.load_state_dict(load_file(path))
         except (OSError, SafetensorError, RuntimeError) as error:
             raise ZooError(f"{path} is missing or damaged, and photos need it. Copy it again.") from error
         return cls(model, record)
 
-    def save(self, path: Path) -> None:
-        save_tensors(path, self.model.state_dict())
+    def stored(self) -> Path:
+        """Its file or folder in the cache, which data sets and runs link to."""
+        home = cache_dir() / "backbones" / weights_key([], asdict(self.record))
+        path = home / (BACKBONE_FOLDER if isinstance(self.model, HubModel) else BACKBONE)
+        home.mkdir(parents=True, exist_ok=True)
+        with FileLock(home / ".lock"):
+            if not _is_whole(path):
+                shutil.rmtree(path, ignore_errors=True)
+                if isinstance(self.model, HubModel):
+                    with staged(path) as folder:
+                        self.model.save(folder)
+                else:
+                    save_tensors(path, self.model.state_dict())
+                (home / "state").write_text(_state(path))
+        return path
 
     def features(self, photos: Photos, hardware: Hardware, progress: Progress, keep: bool) -> np.ndarray:
         """With `keep`, each photo's row goes to the cache, so that an interrupted job resumes."""
-        record, model = self.record, _folded(self.model).to(hardware.device)
+        record = self.record
+        if isinstance(self.model, HubModel):
+            self.model.model.to(hardware.device)
+        model = (
+            self.model.embed_photos
+            if isinstance(self.model, HubModel)
+            else _folded(self.model).to(hardware.device)
+        )
         fill = tuple(round(255 * each * (record.mode == "border")) for each in record.mean)
         size = (record.height or record.size, record.size)
         view = partial(
@@ -87,7 +118,8 @@ class Extractor:
         )
 
         def compute(views: np.ndarray) -> np.ndarray:
-            return model(pixels(model, torch.from_numpy(views).to(hardware.device))).float().cpu().numpy()
+            pixels = normalised(torch.from_numpy(views).to(hardware.device), record.mean, record.std)
+            return model(pixels).float().cpu().numpy()
 
         with torch.no_grad(), hardware.autocast():
             if keep:
@@ -101,6 +133,17 @@ class Extractor:
                     chunks.append(compute(views))
                     advance(len(views))
             return np.concatenate(chunks)
+
+
+def _state(path: Path) -> str:
+    """Sizes and times. An edit through any of a file's links changes them."""
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    return repr([(each.name, each.stat().st_size, each.stat().st_mtime_ns) for each in files])
+
+
+def _is_whole(path: Path) -> bool:
+    noted = path.with_name("state")
+    return path.exists() and noted.exists() and noted.read_text() == _state(path)
 
 
 def _folded(model: Any) -> Any:

@@ -44,11 +44,15 @@ def photos_under(
     return photos
 
 
+def holds_photos(folder: Path) -> bool:
+    return any(path.suffix.lower() in SUFFIXES for path in islice(folder.rglob("*"), 10_000))
+
+
 def way_on(folder: Path) -> str:
     """What to do with a folder of photos that was given where features are wanted. Nothing, for any other."""
-    if not any(path.suffix.lower() in SUFFIXES for path in islice(folder.rglob("*"), 10_000)):
+    if not holds_photos(folder):
         return ""
-    command = f"zoo data import OUT --images {shlex.quote(str(folder))} --classes FILE"
+    command = f"zoo data import OUT --images {shlex.quote(str(folder))}"
     return f" It holds photos: make a data set of them with `{command}`, then give `--dataset OUT`."
 
 

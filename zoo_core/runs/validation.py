@@ -1,0 +1,147 @@
+"""Validation: what held-out training rows say of each epoch and choice, and the calibration that follows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zoo_core.data.dataset import Dataset
+from zoo_core.data.settings import Setting, evidence_of, held_out_of
+from zoo_core.data.splits import Split, can_validate
+from zoo_core.evaluation import calibration as rules
+from zoo_core.evaluation.metrics import Evaluation, Predictions
+from zoo_core.evaluation.probabilities import temperature_of
+from zoo_core.evaluation.selection import Candidate, ValidationSelector, rule_for
+from zoo_core.model.fitted import FittedModel
+from zoo_core.model.network import Model
+from zoo_core.recipes.recipe import Recipe
+from zoo_core.training.trainer import Trainer
+
+MOST_EPOCHS = 20
+REPEATED_BELOW = 32  # seen classes
+SMALL_PASSES, ROW_PASSES = (
+    9,
+    3,
+)  # on few classes, for a recipe that fits at once: with classes held out, and without
+
+Watch = Callable[[Candidate], None]
+Key = tuple[int, ...]  # an epoch, and the number of a choice
+
+
+def validate(
+    recipe: Recipe, dataset: Dataset, setting: Setting, trainer: Trainer, watch: Watch | None = None
+) -> list[Candidate]:
+    """Every candidate at its calibration, scored on held-out training rows.
+
+    `watch` is shown the best candidate of each epoch of the first fold, as it comes.
+    """
+    return _Validation(recipe, dataset, setting, trainer).candidates(watch) if can_validate(dataset) else []
+
+
+@dataclass
+class _Validation:
+    recipe: Recipe
+    dataset: Dataset
+    setting: Setting
+    trainer: Trainer
+
+    def __post_init__(self) -> None:
+        self.first = self.setting.validation(self.dataset, self.trainer.seed)
+        self.small = self.setting.is_small(self.dataset)
+        at_once = not any(link.stages for link in self.recipe.chain())
+        self.repeats = at_once and self.setting.is_small(self.dataset, REPEATED_BELOW)
+        is_seen = self.first.labels_of(self.first.held_out, self.dataset) < self.first.seen
+        self.has_both = is_seen.any() and not is_seen.all()
+        self.rule: rules.Rule = rules.uncalibrated
+        if self.has_both:
+            self.rule = rules.smoothed if self.small else Evaluation.best_calibration
+        elif is_seen.any() and len(self.dataset.unseen):
+            self.rule = rules.by_seen_rows
+
+    def candidates(self, watch: Watch | None) -> list[Candidate]:
+        model, folds, samples = self._passes(watch)
+        choices, few = model.final_classifier.choices(), self.setting.has_few_rows(self.dataset)
+        allowed = model.final_classifier.few_choices() if few else choices
+        shared = set.intersection(*map(set, folds))
+        epochs = sorted({epoch for epoch, _ in shared})[-MOST_EPOCHS:]  # a run that was made longer has more
+        found = {
+            key: Candidate.of(
+                key[0],
+                choices[key[1]],
+                [fold[key] for fold in folds],
+                rule_for(model, choices[key[1]], self.rule),
+            )
+            for key in product(epochs, map(choices.index, allowed))
+            if key in shared
+        }
+        if few:  # another choice must beat the safest by one training row's worth
+            safe = max((each.harmonic for each in found.values() if each.choice == allowed[0]), default=0)
+            bar = safe + 100 / len(self.dataset.trainval)
+            found = {
+                key: each for key, each in found.items() if each.choice == allowed[0] or each.harmonic > bar
+            }
+        if key := max(found, key=lambda key: found[key].harmonic, default=None):
+            best, pooled = found[key], Evaluation.pooled([fold[key] for fold in folds])
+            if all(key in each for each in samples):
+                best = replace(
+                    best, temperature=self._temperature(best, pooled, [each[key] for each in samples])
+                )
+            if self.has_both and rule_for(model, best.choice, self.rule) is self.rule:
+                best = replace(best, correction=self._carried_over(best, pooled) - best.calibration)
+            found[key] = best
+        return list(found.values())
+
+    def _passes(
+        self, watch: Watch | None
+    ) -> tuple[Model, list[dict[Key, Evaluation]], list[dict[Key, Tensor]]]:
+        """The last fold's model, and each fold's evaluations and samples of scores."""
+        dataset, trainer = self.dataset, self.trainer
+        passes, folds, samples = max(self.recipe.folds, SMALL_PASSES * self.repeats), [], []
+        for fold in range(passes):
+            split = self.setting.validation(dataset, trainer.seed, fold) if fold else self.first
+            evidence = evidence_of(split, dataset)
+            model = trainer.build(self.recipe, evidence)
+            selector = ValidationSelector(
+                held_out_of(split, dataset), trainer.progress, None if fold else watch, self.rule
+            )
+            then = 0 if fold else passes - 1 + len(dataset.trainval) / len(split.train)
+            trainer.fit(
+                model, evidence, selector, f"validation {fold + 1}" if fold else "validation", then=then
+            )
+            folds.append(selector.evaluations(split.seen))
+            samples.append(selector.samples())
+        return model, folds, samples
+
+    def _temperature(self, best: Candidate, pooled: Evaluation, samples: list[Tensor]) -> float:
+        scores = torch.cat(samples)
+        scores[:, : self.first.seen] -= best.calibration
+        return temperature_of(scores, pooled.predictions.at(best.calibration) == pooled.labels)
+
+    def _carried_over(self, best: Candidate, pooled: Evaluation) -> float:
+        """The calibration for the final model, which has more seen classes than any fold and other unseen ones."""
+        dataset, final = self.dataset, self.setting.final(self.dataset, self.trainer.seed)
+        # With few classes, each one that is held out makes unseen ones look weaker than they will be.
+        kept = self.first.seen / final.seen if self.small else 1
+        carried = kept * best.calibration
+        if self.setting.corrects_calibration:
+            carried += rules.correction(pooled, self.first, final)
+        if not (self.repeats and self.small) or dataset.shares_a_space or not len(dataset.unseen):
+            return carried
+        # Meet it half-way with the one that gives up as many seen rows to the real unseen classes.
+        gaps, is_seen, _ = pooled.gaps()
+        splits = (
+            self.setting.validation(dataset, self.trainer.seed, fold, False) for fold in range(ROW_PASSES)
+        )
+        real = np.concatenate([self._gaps(split, best) for split in splits])
+        return (carried + float(np.quantile(real, kept * (gaps[is_seen] < best.calibration).mean()))) / 2
+
+    def _gaps(self, split: Split, best: Candidate) -> np.ndarray:
+        evidence, rows = evidence_of(split, self.dataset), held_out_of(split, self.dataset).inputs
+        model = self.trainer.build(self.recipe, evidence)
+        model.fit_classifier(self.trainer.fit(model, evidence, name="calibration").data, best.choice)
+        return Predictions.of(
+            FittedModel.of(model).scores(rows, self.trainer.progress, zsl=True), split.seen
+        ).gap
