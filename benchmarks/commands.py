@@ -100,6 +100,18 @@ def imagenet(folder: Path) -> Figures:
     return {"seconds": seconds, "peak_gb": peak}
 
 
+def many_classes(folder: Path) -> Figures:
+    """`blend` on 2,000 and 20,000 classes, a fifth of them unseen, with 6 rows of 64 features each."""
+    found = {}
+    for classes in (2000, 20_000):
+        seen = classes * 4 // 5
+        data = stored(made_up(6 * seen, seen, classes - seen, 64, 32), folder / str(classes))
+        found[f"{classes}_s"], found[f"{classes}_gb"] = measure(
+            [ZOO, "run", "blend", "--dataset", data, "--out", data / "run"]
+        )
+    return found
+
+
 def sweep(folder: Path) -> Figures:
     """`eszsl` at APY's size; then, for the skipping, on a small set."""
     data = stored(made_up(5932, 20, 12, 2048, 64), folder / "data")
@@ -152,7 +164,7 @@ def ray(folder: Path) -> Figures:
 
 CASES: dict[str, Callable[[Path], Figures]] = {
     case.__name__: case
-    for case in (memory, checkpoint, first_prediction, many_predictions, imagenet, sweep, ray)
+    for case in (memory, checkpoint, first_prediction, many_predictions, imagenet, many_classes, sweep, ray)
 }
 
 

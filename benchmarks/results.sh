@@ -40,18 +40,22 @@ redrawn() {
         "${on_ray[@]}" --seeds 0 --out "$out/redrawn/flo"
 }
 
+cub50() {
+    local files=$out/CUB50-files/CUB50 name=$1
+    shift
+    [ -d "$files" ] || python -m zipfile -e "$data/CUB50-images.zip" "$out/CUB50-files"
+    [ -d "$out/$name" ] || zoo data import "$out/$name" --images "$files/images" --classes "$files/classes.csv" \
+        --split "$files/split.csv" "$@"
+}
+
 shared() {
-    zoo sweep --method blend --grid classifier=prior_means,kernel_means --dataset "$data/DTD-clip" \
-        --dataset "$data/SUN397-clip" "${on_ray[@]}" --out "$out/shared"
+    cub50 CUB50-siglip
+    zoo sweep --method blend --method zeroshot --method gda --method tipadapter --method clap --method genzsl \
+        --dataset "$data/DTD-clip" --dataset "$data/SUN397-clip" --dataset "$out/CUB50-siglip" "${on_ray[@]}" --out "$out/shared"
 }
 
 photos() {
-    local files=$out/CUB50-files
-    if [ ! -d "$out/CUB50" ]; then
-        python -m zipfile -e "$data/CUB50-images.zip" "$files"
-        zoo data import "$out/CUB50" --images "$files/CUB50/images" --classes "$files/CUB50/classes.csv" \
-            --split "$files/CUB50/split.csv" --backbone resnet18.a1_in1k
-    fi
+    cub50 CUB50 --backbone resnet18.a1_in1k
     zoo sweep --method tik --grid input=features,images --dataset "$out/CUB50" "${on_ray[@]}" --out "$out/photos"
 }
 

@@ -14,7 +14,6 @@ from zoo_core.interfaces.fitting import Grid, class_sums, embeddings_of
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Choice, FinalClassifier
 
-MOST_KEPT = 1 << 26  # weights of one regression
 # Seen classes. Validation may lower the trust below the first; below the second, they tell little of any other.
 TRUSTED_FROM, FEWEST_SEEN = 20, 4
 
@@ -57,7 +56,7 @@ class KernelMeans(FinalClassifier):
         self.register_buffer("means", torch.zeros(seen, width))
         self.register_buffer("kernel_settings", torch.ones(2))
         self.register_buffer("trust", torch.ones(()))
-        self._regressions: dict[tuple[float, float], tuple[Tensor, Regression]] = {}
+        self._last: tuple[list[float], Tensor, Regression] | None = None
 
     def fit(self, data: TrainingData) -> None:
         rows = embeddings_of(self.parts, data)
@@ -83,8 +82,8 @@ class KernelMeans(FinalClassifier):
         return [middle, *(middle | {"shrinkage": each} for each in others)]
 
     def choices(self) -> list[Choice]:
-        grid = product(self.options.shrinkage, self.options.width, self.options.ridge)
-        found = [dict(zip(("shrinkage", "width", "ridge"), values, strict=True)) for values in grid]
+        grid = product(self.options.width, self.options.ridge, self.options.shrinkage)
+        found = [{"shrinkage": shrinkage, "width": width, "ridge": ridge} for width, ridge, shrinkage in grid]
         if self.parts.sizes.seen >= TRUSTED_FROM:
             return found
         return [*self._with_trust(0.25), *found, *self._with_trust(0.5)]
@@ -107,14 +106,12 @@ class KernelMeans(FinalClassifier):
         return regression(self.means)
 
     def _regression(self, class_vectors: Tensor) -> Regression:
-        """Every shrinkage has the same, so they are kept."""
-        width, ridge = self.kernel_settings.tolist()
-        if (kept := self._regressions.get((width, ridge))) and kept[0].equal(class_vectors.cpu()):
-            return kept[1]
-        found = Regression.of(class_vectors, len(self.means), width, ridge)
-        if sum(each.numel() for each in found.factors) <= MOST_KEPT:
-            self._regressions[width, ridge] = (class_vectors.to("cpu", copy=True), found)
-        return found
+        """The last one is kept, since choices that follow each other differ mostly in other things."""
+        settings, vectors = self.kernel_settings.tolist(), class_vectors.to("cpu", copy=True)
+        if not (self._last and self._last[0] == settings and self._last[1].equal(vectors)):
+            self._last = None  # frees it first
+            self._last = settings, vectors, Regression.of(vectors, len(self.means), *settings)
+        return self._last[2]
 
     def class_side(self, class_vectors: Tensor) -> Tensor:
         """Each class's unit mean and, in one more column, what is added to its score."""

@@ -76,8 +76,8 @@ class PriorMeans(KernelMeans):
         plain, options = self._plain(super().choices()), self.options
         if not self.reads_unscaled:
             return plain
-        grid = product(options.prior, options.prior_ridge, options.seen_prior)
-        priors = [self._with_prior(ridge, prior, prior * share) for prior, ridge, share in grid]
+        grid = product(options.prior_ridge, options.prior, options.seen_prior)
+        priors = [self._with_prior(ridge, prior, prior * share) for ridge, prior, share in grid]
         if self.shared:
             return [plain[len(plain) // 2], *priors, *self._cautious()]
         half = len(priors) // 2  # on either side, so that the middle choice assumes no shared space

@@ -92,7 +92,7 @@ def _tokens(model: HubModel, text: str) -> list[int]:
 def _is_unknown(model: HubModel, text: str) -> bool:
     """Whether most of its letters are lost on the way to tokens and back."""
     kept = model.tokenizer.decode(_tokens(model, text), skip_special_tokens=True)
-    return 2 * sum(map(str.isalnum, kept)) < sum(map(str.isalnum, text))
+    return 2 * sum(map(str.isalnum, kept)) < max(sum(map(str.isalnum, text)), 1)
 
 
 def _pieces(text: str, count: int) -> list[str]:
