@@ -100,7 +100,12 @@ def shrunk(method="cegzsl", **changes):
     return small_settings(resolve(RecipeConfig(method, **changes), "SUN", Registry()).recipe, Registry())
 
 
+def needs_pool(method):
+    return "unlabelled" in needs_of(resolve(RecipeConfig(method), None, REGISTRY).recipe, REGISTRY)
+
+
 def quick_run(dataset, method="cegzsl", **arguments):
+    arguments = {"unlabelled": "test"} | arguments if needs_pool(method) else arguments
     small = shrunk(
         method, **{key: arguments[key] for key in ("preset", "use", "input", "features") if key in arguments}
     )

@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional as F
 
 import zoo_core
-from helpers import REGISTRY, needs_shared_space, quick_pass, quick_run, toy_arrays, write_xlsa
+from helpers import REGISTRY, needs_pool, needs_shared_space, quick_pass, quick_run, toy_arrays, write_xlsa
 from zoo_baselines.cada import Gaussian, alignment
 from zoo_baselines.class_norm import ClassNorm
 from zoo_baselines.feedback import descriptor_error
@@ -41,7 +41,9 @@ def matrices(training):
     )
 
 
-@pytest.mark.parametrize("method", [each for each in REGISTRY.recipes if not needs_shared_space(each)])
+@pytest.mark.parametrize(
+    "method", [each for each in REGISTRY.recipes if not (needs_shared_space(each) or needs_pool(each))]
+)
 def test_each_method_reaches_h_30_on_shapes(method):
     iterative = ".epochs" in " ".join(
         each["key"] for each in zoo_core.info(method)["settings"] if "classifier" not in each["key"]

@@ -16,7 +16,7 @@ from helpers import quick_run, refused, same, toy_arrays, write_photos, write_xl
 from zoo_core import ZooError
 from zoo_core.data.load import load_dataset
 from zoo_core.data.photos import extraction
-from zoo_core.interfaces.backbones import make_backbone, pixels
+from zoo_core.interfaces.backbones import make_backbone, normalised
 
 CLEAN = "class,role,wings,size\nBécasse,seen,1,0.25\ncat,seen,0,1.5\ndog,seen,0,12.125\neel,seen,0,-2\nowl,unseen,1,3\n"
 LABELS = ["cat", "Bécasse", "dog", "eel"] * 5
@@ -247,7 +247,7 @@ def test_interrupted_extraction_goes_on_where_it_was(monkeypatch):
         seen.append(len(views))
         if len(seen) == 3:
             raise ZooError("interrupted")
-        return pixels(views, *levels)
+        return normalised(views, *levels)
 
     monkeypatch.setattr(extraction, "normalised", counted)
     refused(*import_photos("out"))

@@ -15,7 +15,7 @@ from safetensors.torch import save_file
 from torch.nn import functional as F
 
 import zoo_core
-from helpers import REGISTRY, refused, shrunk, toy_for, write_photos, zoo
+from helpers import REGISTRY, needs_pool, refused, shrunk, toy_for, write_photos, zoo
 from test_photos import COLOURS
 from zoo_core import ZooError
 from zoo_core.data.importer.prompts import cleaned
@@ -286,9 +286,9 @@ def test_every_method_takes_its_first_unseen_class_later(method):
     seen = data.labels < 3 + 2 * (len(method) % 2)  # with classes to hold out, and without
     settings = shrunk(method)
     vectors = data.class_vectors[: data.labels[seen].max() + 1]
-    zoo_core.Classifier(method, set=settings).fit(data.features[seen], data.labels[seen], vectors).save(
-        "model"
-    )
+    zoo_core.Classifier(method, set=settings).fit(
+        data.features[seen], data.labels[seen], vectors, data.features if needs_pool(method) else None
+    ).save("model")
     wider = zoo_core.load("model").with_classes({"new": data.class_vectors[-1]})
     assert np.isfinite(wider.predict_proba(data.features)).all()
     assert wider.classes[len(vectors) :] == ["new"]

@@ -15,7 +15,7 @@ from zoo_core.testing.tape import Tape
 from zoo_core.training.replay import CudaGraphs
 
 STEPPED = [name for name in REGISTRY.recipes if resolve(RecipeConfig(name), None, REGISTRY).recipe.stages]
-STEPPED.remove("genzsl")  # its parts are not capturable
+STEPPED = [name for name in STEPPED if name not in ("genzsl", "bivaegan")]  # whose parts are not capturable
 CASES = [
     *((name, {}) for name in STEPPED),
     *((name, {"preset": "paper:SUN"}) for name in ("cegzsl", "tfvaegan", "cadavae", "ale")),

@@ -34,6 +34,7 @@ class OneShotAndAPool(Setting):
 def test_a_new_setting_reaches_the_parts_in_validation_and_in_the_refit(toy, monkeypatch):
     given, fit = [], ESZSL.fit
     monkeypatch.setattr(ESZSL, "needs", classmethod(lambda *_: ["unlabelled"]))
+    monkeypatch.setattr(ESZSL, "takes_shots", True)
     monkeypatch.setattr(ESZSL, "fit", lambda self, data: given.append(data) or fit(self, data))
     data, setting, trainer = (
         load_dataset(toy),
@@ -90,7 +91,7 @@ def test_a_stored_run_keeps_its_validation_split(monkeypatch):
     arrays["features"][:, 1::2] = arrays["features"][:, ::2]
     data = write_xlsa("twins", arrays)
     with monkeypatch.context() as patch:
-        patch.setattr("zoo_core.runs.resolve.Setting", lambda: Setting(False, False, False))
+        patch.setattr(Setting, "asked", lambda *_: Setting(False, False, False))
         whole, short = (quick_run(data, epochs=epochs) for epochs in (2, 1))
     path = Path(short.run, "run.json")
     path.write_text(

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from zoo_core.inference.estimator import Classifier as Classifier
     from zoo_core.inference.predictor import Predictor as Predictor
     from zoo_core.inference.predictor import load as load
+    from zoo_core.inference.update import update as update
     from zoo_core.interfaces.errors import ZooError as ZooError
     from zoo_core.registry.listing import listing as listing
     from zoo_core.registry.plugins import add_plugin as add_plugin
@@ -47,6 +48,7 @@ _HOMES = {
     "run": "runs.run",
     "sweep": "studies.sweep",
     "ablate": "studies.ablate",
+    "update": "inference.update",
     "tune": "studies.tune",
     "report": "reporting.report",
 }

@@ -1,4 +1,4 @@
-"""`zoo run`, `resume`, `eval` and `predict`."""
+"""`zoo run`, `resume`, `eval`, `predict` and `update`."""
 
 from typing import Any
 
@@ -17,6 +17,7 @@ from zoo_core.reporting.predictions import FORMATS, write_predictions
 @shared.semantics
 @shared.feature_file
 @shared.recipe_changes
+@shared.setting
 @shared.seed
 @shared.select
 @shared.device
@@ -122,3 +123,23 @@ def predict(
         if model.card.temperature is None:
             model.progress.say(NO_PROBABILITIES)
         write_predictions(model.top(inputs, top_k), "json" if as_json else format, out)
+
+
+@click.command()
+@click.argument("model")
+@click.option("--out", metavar="DIR", required=True, help="The new model's folder.")
+@click.option("--classes", metavar="FILE", multiple=True, help="More classes, as for `zoo predict`.")
+@click.option("--images", metavar="DIR", help="Labelled photos, as for `zoo data import`.")
+@click.option("--features", metavar="FILE", help="Labelled rows.")
+@click.option(
+    "--labels", metavar="FILE", help="Their classes. Default: in --features, or the folders' names."
+)
+@click.option("--unlabelled", metavar="PATH", help="A file of features, or a folder of photos.")
+@shared.device
+@shared.plugin
+@shared.as_json
+def update(as_json: bool, **arguments: Any) -> None:
+    """Add classes, examples or unlabelled rows to MODEL, which is left as it is, and save the result."""
+    text = "{model} has {classes:,} classes, {added[classes]:,} of them new. It took in "
+    text += "{added[examples]:,} examples and {added[unlabelled]:,} unlabelled rows."
+    shared.report(lambda: zoo_core.update(**arguments, progress=shared.terminal()), text.format_map, as_json)

@@ -86,6 +86,20 @@ select = click.option(
     default="val",
     help="What chooses the epoch: validation classes (default), nothing, or the test set (an oracle).",
 )
+setting = together(
+    click.option(
+        "--unlabelled",
+        metavar="test|unseen|PATH",
+        help="Also learn from the test rows unlabelled, the unseen ones alone (an oracle), or features or photos.",
+    ),
+    click.option(
+        "--shots",
+        type=click.IntRange(min=0),
+        metavar="K",
+        default=0,
+        help="Move K rows of each unseen class into training.",
+    ),
+)
 recipe_changes = together(
     click.option(
         "--preset", metavar="fast|paper", help="Default: fast. paper:FLO borrows one set's settings."

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import click
@@ -59,6 +61,7 @@ def _many_runs(seeds: str) -> Callable[[shared.Command], shared.Command]:
             shared.semantics,
             shared.feature_file,
             shared.recipe_changes,
+            shared.setting,
             shared.select,
             shared.device,
             shared.precision,
@@ -108,6 +111,12 @@ def sweep(as_json: bool, against: str | None, **arguments: Any) -> None:
     _conclude(
         lambda: zoo_core.sweep(**arguments, progress=shared.terminal()), arguments["out"], as_json, against
     )
+    if "shots" in arguments["grid"] and find_spec("matplotlib"):
+        from zoo_core.reporting.report import save_shots_curve
+        from zoo_core.reporting.summary import summarise
+
+        if save_shots_curve(summarise([out := Path(arguments["out"])], []), out):
+            click.echo(harmless(f"The curve is drawn in {out / 'shots.png'}"), err=True)
 
 
 @click.command()
@@ -147,6 +156,7 @@ def ablate(as_json: bool, **arguments: Any) -> None:
     shared.semantics,
     shared.feature_file,
     shared.recipe_changes,
+    shared.setting,
     shared.seed,
     shared.device,
     shared.precision,

@@ -48,6 +48,8 @@ class Dataset:
     other_vectors: dict[str, np.ndarray] = field(default_factory=dict)  # beside those of `semantics`
     backbone: Path | None = None  # its weights, where an import made the features or embedded the names
     photo_folder: str = ""  # if the photos are not under `home`
+    pool: np.ndarray | Photos | None = None  # unlabelled rows from elsewhere
+    pool_location: str = ""
 
     @property
     def names_are_embedded(self) -> bool:
@@ -136,6 +138,11 @@ class Dataset:
             **({"photos": fingerprint(self.photos.digests)} if self.photos else {}),
             "class_vectors": fingerprint(self.class_vectors),
             **{f"{name}_vectors": fingerprint(each) for name, each in self.other_vectors.items()},
+            **(
+                {}
+                if self.pool is None
+                else {"pool": fingerprint(self.pool.digests if isinstance(self.pool, Photos) else self.pool)}
+            ),
             "split": fingerprint(self.trainval, self.test_seen, self.test_unseen, self.validation_classes),
         }
 

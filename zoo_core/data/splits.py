@@ -20,6 +20,7 @@ class Split:
     seen: int
     shots: np.ndarray | None = None
     unlabelled: np.ndarray | None = None
+    own_pool: bool = False  # the data set's `pool`, in place of `unlabelled`
 
     def __post_init__(self) -> None:
         assert self.shots is None or not np.isin(self.shots, self.held_out).any(), "a shot is never scored"

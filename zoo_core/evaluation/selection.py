@@ -33,6 +33,7 @@ class Candidate:
     # Worked out for the best alone:
     correction: float = 0.0  # what the final model adds to the calibration
     temperature: float | None = None
+    adapted: "Candidate | None" = None  # how it went on to take in shots and a pool
 
     @classmethod
     def of(cls, epoch: int, choice: dict[str, float], folds: Sequence[Evaluation], rule: Rule) -> "Candidate":
@@ -48,13 +49,20 @@ class Candidate:
 
     def record(self) -> dict[str, object]:
         """For the log."""
-        return {key: value for key, value in asdict(self).items() if key not in ("correction", "temperature")}
+        return {
+            key: value
+            for key, value in asdict(self).items()
+            if key not in ("correction", "temperature", "adapted")
+        }
 
 
 def rule_for(model: Model, choice: Choice, rule: Rule) -> Rule:
     return (
         rule
-        if model.recipe.stages or model.upstream or model.final_classifier.favours_seen(choice)
+        if model.recipe.stages
+        or model.upstream
+        or model.refiner
+        or model.final_classifier.favours_seen(choice)
         else uncalibrated
     )
 
@@ -96,11 +104,11 @@ class _HeldOutSelector(Selector):
                 model.final_classifier.choose(choice)
             sample = Sample(len(self._labels), len(data.classes))
             chunks = map(sample.taken_from, FittedModel.of(model).scores_of_embedded(embedded))
-            predictions = Predictions.of(chunks, data.seen)
+            predictions = Predictions.of(chunks, len(model.shares))
             candidate = Candidate.of(
                 epoch,
                 choice,
-                [Evaluation(predictions, self._labels, data.seen)],
+                [Evaluation(predictions, self._labels, len(model.shares))],
                 rule_for(model, choice, rule),
             )
             self._progress.status(f"H {candidate.harmonic:.1f} at epoch {epoch}")

@@ -1,6 +1,7 @@
 """Any method, in the manner of scikit-learn: arrays in, `fit`, `predict` and scores out."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from inspect import signature
 from pathlib import Path
 from typing import Any, Self
@@ -14,17 +15,20 @@ from zoo_core.data.dataset import Dataset
 from zoo_core.data.importer.additions import texts_in
 from zoo_core.data.importer.features import column_names
 from zoo_core.data.importer.vectors import embedded_texts
-from zoo_core.data.settings import Setting
-from zoo_core.inference.inputs import in_order_of
+from zoo_core.data.inputs import in_order_of
+from zoo_core.data.pool import with_pool
+from zoo_core.data.settings import Setting, evidence_of
 from zoo_core.interfaces.data import Labelled
 from zoo_core.interfaces.errors import ZooError, refuse, some, suggest
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.progress import Progress
+from zoo_core.recipes.check import check_evidence
 from zoo_core.recipes.config import RecipeConfig
 from zoo_core.recipes.resolve import resolve
 from zoo_core.registry.catalogue import catalogue
 from zoo_core.registry.plugins import Registry
 from zoo_core.runs import protocol
+from zoo_core.runs.evidence import check_pool
 from zoo_core.runs.folder import RunFolder
 from zoo_core.runs.result import Scores, fields_of
 from zoo_core.runs.saved import save_model
@@ -80,11 +84,17 @@ class Classifier:
             setattr(self, name, value)
         return self
 
-    def fit(self, X: ArrayLike, y: ArrayLike, class_vectors: Mapping[Any, Any] | ArrayLike) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        class_vectors: Mapping[Any, Any] | ArrayLike,
+        unlabelled: ArrayLike | None = None,
+    ) -> Self:
         """`class_vectors` maps each label to its vector, or is a matrix whose rows `y` counts from 0.
 
         In place of vectors it may hold descriptions. With a `backbone` that reads text, a list of names will do.
-        The classes that `y` does not have are the unseen ones.
+        The classes that `y` does not have are the unseen ones. `unlabelled` are further rows, of any class.
         """
         if self.select not in ("val", "last"):
             raise ZooError(f"`select` is '{self.select}'. With no test set here, it must be 'val' or 'last'.")
@@ -111,7 +121,13 @@ class Classifier:
         protocol.check_rows(recipe, data, registry)
         trainer, setting = (
             Trainer(registry, Hardware.choose(self.device), self.seed, self.progress or Progress()),
-            Setting(),
+            Setting(unlabelled=None if unlabelled is None else "separate"),
+        )
+        if unlabelled is not None:
+            check_pool(recipe, registry)
+            data = with_pool(data, unlabelled, self.device, trainer.progress)
+        check_evidence(
+            recipe, evidence_of(replace(setting.final(data, self.seed), train=none), data).offers(), registry
         )
         candidates = protocol.validate(recipe, data, setting, trainer) if self.select == "val" else []
         self._trained = protocol.refit(recipe, data, setting, trainer, candidates)

@@ -4,28 +4,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from zoo_core.data.arrays import same_backbone
 from zoo_core.data.dataset import vector_warnings
+from zoo_core.data.inputs import FeatureFile
+from zoo_core.data.pool import InputReader
 from zoo_core.inference.classes import with_classes
-from zoo_core.inference.inputs import FeatureFile, Source, gather
-from zoo_core.interfaces.data import Inputs
-from zoo_core.interfaces.errors import refuse, some
+from zoo_core.interfaces.errors import some
 from zoo_core.interfaces.hardware import Hardware
-from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
 from zoo_core.model.fitted import FittedModel
 from zoo_core.registry.plugins import Registry
 from zoo_core.runs.folder import RunFolder
 from zoo_core.runs.saved import ModelCard, open_model
-
-if TYPE_CHECKING:
-    from zoo_core.data.photos.extraction import Extractor
 
 Given = ArrayLike | str | Path | Sequence[str | Path]
 
@@ -105,58 +100,21 @@ class Predictor:
         wider = replace(self, model=model, card=card)
         return wider if self.unseen_share is None else wider.with_unseen_share(self.unseen_share)
 
+    @cached_property
+    def reader(self) -> InputReader:
+        on_photos, device = self.model.model.takes_photos, self.model.offsets.device.type
+        return InputReader(
+            self.card.origin, self.card.sizes.features, on_photos, self.folder.path, device, self.progress
+        )
+
     def _scored(self, inputs: Given) -> Iterator[tuple[Sequence[str], torch.Tensor]]:
-        notes: list[str] = []
-        sources = gather(inputs, self.card.origin.get("features"), self.card.sizes.features, notes)
-        refuse("Nothing was predicted", [problem for source in sources for problem in self._problems(source)])
-        for note in notes:
-            self.progress.say(note)
-        for source in sources:
-            for names, rows in source.chunks() if isinstance(source, FeatureFile) else self._photos(source):
+        for source in self.reader.sources(inputs, "Nothing was predicted"):
+            for names, rows in (
+                source.chunks() if isinstance(source, FeatureFile) else [(source, self.reader.photos(source))]
+            ):
                 done = 0
                 for scores in self.model.scores(rows, self.progress):
                     yield names[done : (done := done + len(scores))], scores
-
-    def _problems(self, source: Source) -> list[str]:
-        on_photos, ours = self.model.model.takes_photos, self.card.origin.get("backbone")
-        if not isinstance(source, FeatureFile):
-            if on_photos or "extraction" in self.card.origin:
-                return []
-            return [
-                f"{source[0]} is a photo, but the model was trained on features that no recorded backbone made. "
-                "Give features, or train on a data set from `zoo data import --images`."
-            ]
-        if on_photos:
-            return [f"{source.name} holds features, but the model was trained on photos. Give photos."]
-        if source.width != self.card.sizes.features:
-            made = (
-                f" Make them with {ours}, or give photos."
-                if ours
-                else " Make them as the training features were made."
-            )
-            return [
-                f"{source.name} has {source.width} features a row, and the model takes {self.card.sizes.features}.{made}"
-            ]
-        if source.backbone and ours and not same_backbone(source.backbone, ours):
-            return [
-                f"{source.name} is recorded as from {source.backbone}, and the model takes features of {ours}."
-            ]
-        return source.problems()
-
-    def _photos(self, paths: list[str]) -> Iterator[tuple[list[str], Inputs]]:
-        photos = Photos.at(paths)
-        if self.model.model.takes_photos:
-            yield paths, photos
-            return
-        precision = "auto" if self.card.origin["precision"] == "bfloat16" else "float32"
-        hardware = Hardware.choose(self.model.offsets.device.type, precision)
-        yield paths, torch.from_numpy(self._extractor.features(photos, hardware, self.progress, keep=False))
-
-    @cached_property
-    def _extractor(self) -> "Extractor":
-        from zoo_core.data.photos.extraction import Extraction, Extractor
-
-        return Extractor.saved(Extraction(**self.card.origin["extraction"]), self.folder.path)
 
 
 def load(run: str | Path, device: str = "auto", progress: Progress | None = None) -> Predictor:

@@ -4,8 +4,10 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
+import torch
 from torch import Tensor
 
+from zoo_core.interfaces.data import RowSource
 from zoo_core.interfaces.data import TrainingData as TrainingData
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.options import Carried
@@ -28,7 +30,10 @@ class Rows:
 class Batch:
     """Drawn rows and what has been computed from them. It lasts for one optimiser update."""
 
-    def __init__(self, rows: Rows, class_vectors: Tensor, parts: Parts, epoch: int = 0) -> None:
+    def __init__(
+        self, rows: Rows, class_vectors: Tensor, parts: Parts, epoch: int = 0, pool: RowSource | None = None
+    ) -> None:
+        self._pool, self._all_vectors = pool, class_vectors
         self.rows = rows
         self.epoch = epoch
         self.labels = rows.labels
@@ -45,6 +50,20 @@ class Batch:
                 'A loss reads the unseen classes\' vectors. It must list "unseen vectors" in its `needs`.'
             )
         return self._unseen_vectors
+
+    @property
+    def all_vectors(self) -> Tensor:
+        """The seen classes' and, for a loss that needs "unseen vectors", the others'."""
+        return self._all_vectors
+
+    @property
+    def unlabelled(self) -> Tensor:
+        """As many random rows of the pool as the batch has, for a loss that needs "unlabelled" and "features"."""
+        pool = self._pool
+        assert isinstance(pool, Tensor)
+        return self.shared(
+            "unlabelled", lambda: pool[torch.randint(len(pool), self.labels.shape, device=pool.device)]
+        )
 
     def arrays(self) -> list[object]:
         return [self.rows.inputs, self.rows.second_view, self.labels, self.class_vectors]

@@ -37,9 +37,8 @@ class Classes:
     source: str = "att"  # of `class_vectors`, which the class scaler and the roles work on
     texts: list[list[str]] | None = None
     attribute_names: list[str] | None = None
-    shared_space: bool = (
-        False  # whether the training rows show that `class_vectors` are in the features' space
-    )
+    shared_space: bool = False  # whether the training rows show that the vectors are in their space
+    shot_classes: int = 0  # the last of the `seen` ones, which have only shots and are scored as unseen
 
     def __len__(self) -> int:
         return len(self.names)

@@ -13,6 +13,7 @@ from zoo_core.interfaces.batch import TrainingData
 from zoo_core.interfaces.part import Parts
 
 CHUNK = 2048
+PRIOR_ROWS, FEW_ROWS = 4, 20  # what a description is worth; and the most with which a class still leans on it
 BLOCK = 256  # columns of a symmetric product that are computed at once
 
 # An option whose values validation chooses among. One value is a grid too.
@@ -31,16 +32,37 @@ def embeddings_of(parts: Parts, data: TrainingData) -> Tensor:
 
 @torch.no_grad()
 def real_and_synthetic(parts: Parts, data: TrainingData, per_class: int) -> tuple[Tensor, Tensor]:
-    """Embeddings and labels of every real row, then of `per_class` synthetic rows of each unseen class."""
-    unseen = torch.arange(data.seen, len(data.class_vectors), device=data.labels.device)
-    labels = torch.cat([data.labels, unseen.repeat_interleave(per_class)])
+    """Embeddings and labels of every real row, then of `per_class` synthetic rows of each unseen class.
+
+    A seen class with few rows is topped up with synthetic ones. Shots come last, repeated so that `PRIOR_ROWS` of
+    them weigh as much as their class's synthetic rows.
+    """
+    shares = F.pad(settled_shares(data.labels, data.seen), (0, len(data.class_vectors) - data.seen))
+    labels = torch.cat([data.labels, torch.repeat_interleave((per_class * (1 - shares)).round().long())])
     embeddings = data.class_vectors.new_empty(len(labels), parts.embedder.widths["embedding"])
     real = len(data)
     for target, rows in zip(embeddings[:real].split(CHUNK), data.inputs.split(CHUNK), strict=True):
         target.copy_(parts.embedder(rows)["embedding"])
     for target, wanted in zip(embeddings[real:].split(CHUNK), labels[real:].split(CHUNK), strict=True):
         target.copy_(parts.embedder(parts.generator.synthesise(data.class_vectors, wanted))["embedding"])
-    return embeddings, labels
+    if not data.shots:
+        return embeddings, labels
+    shots = torch.cat([parts.embedder(rows)["embedding"] for rows in data.shots.inputs.split(CHUNK)])
+    times = (per_class / data.shots.labels.bincount()[data.shots.labels].clamp(min=PRIOR_ROWS)).ceil().long()
+    return torch.cat([embeddings, shots.repeat_interleave(times, 0)]), torch.cat(
+        [labels, data.shots.labels.repeat_interleave(times)]
+    )
+
+
+def settled_shares(labels: Tensor, seen: int) -> Tensor:
+    """How far each seen class goes by its n rows and not by its description, [seen].
+
+    That is 1, but for a class with at most 20 rows and under half of the median m: n / (n + 4), over m / (m + 4).
+    """
+    counts = labels.bincount(minlength=seen).float()
+    usual = counts.median() if seen else counts
+    shares = counts / (counts + PRIOR_ROWS) * (usual + PRIOR_ROWS) / usual
+    return torch.where((counts <= FEW_ROWS) & (2 * counts < usual), shares, 1)
 
 
 def full_batches(rows: int, size: int, steps: int, device: torch.device) -> Iterator[Tensor]:

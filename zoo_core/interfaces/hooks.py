@@ -16,6 +16,7 @@ ROLES = (
     "comparator",
     "loss",
     "classifier",
+    "refiner",
     "scaler",
     "module",
     "batches",

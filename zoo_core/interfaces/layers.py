@@ -68,3 +68,8 @@ def class_side(layer: nn.Module, class_vectors: Tensor, labels: Tensor) -> Tenso
     if len(class_vectors) > len(labels):
         return layer(class_vectors[labels])
     return per_row(layer(class_vectors), labels)
+
+
+def descriptor_error(residuals: Tensor) -> Tensor:
+    """The mean over rows of sum |r|^3 / |r|_2, and 0 where r is."""
+    return (residuals.abs().pow(3).sum(1) / residuals.square().sum(1).clamp(min=1e-24).sqrt()).mean()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,7 @@ from zoo_core.interfaces.options import Settings as Settings
 
 if TYPE_CHECKING:
     from zoo_core.interfaces.batch import Batch
-    from zoo_core.interfaces.roles import Comparator, Critic, Embedder, Generator
+    from zoo_core.interfaces.roles import Comparator, Critic, Embedder, FinalClassifier, Generator
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,9 @@ class Part(nn.Module):
         pass
 
     capturable = False
+    per_class: ClassVar[
+        tuple[str, ...]
+    ] = ()  # buffers with a row for each class; a class that is added gets zeros
 
     def __init_subclass__(cls, capturable: bool = False, **others: Any) -> None:
         """`class Mine(Loss, capturable=True)` lets a GPU replay its steps. A subclass must say so again.
@@ -176,3 +179,7 @@ class Parts:
     @property
     def comparator(self) -> Comparator:
         return cast("Comparator", self["comparator"])
+
+    @property
+    def classifier(self) -> FinalClassifier:
+        return cast("FinalClassifier", self["classifier"])

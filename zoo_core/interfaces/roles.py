@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from zoo_core.interfaces.additions import Additions
 from zoo_core.interfaces.batch import Batch, Outputs, TrainingData
 from zoo_core.interfaces.data import RowSource
 from zoo_core.interfaces.part import Part, Parts
@@ -145,6 +146,10 @@ class FinalClassifier(Part):
 
     refits: ClassVar[bool] = False  # True if a class that is added later needs another `fit`
     learns: ClassVar[bool] = True  # False if it needs no rows
+    takes_shots: ClassVar[bool] = (
+        False  # True if `fit` reads `data.shots`. If nothing does, their classes count as seen
+    )
+    adapts: ClassVar[bool] = False  # True if it has `adapt`
     reads_unscaled = False  # True adds `embedded["unscaled"]`: the features before their scaler
 
     def fit(self, data: TrainingData) -> None:
@@ -166,6 +171,13 @@ class FinalClassifier(Part):
     def choose(self, choice: Choice) -> None:
         """Take on one of `choices`. Called after `fit`, and before any scoring."""
 
+    def adaptations(self, unlabelled: bool) -> list[Choice]:
+        """Settings of `adapt` for validation to choose among. Without it, the first is used."""
+        return [{}]
+
+    def adapt(self, additions: Additions, choice: Choice) -> None:
+        """Learn from further rows, once the model is calibrated. It may be a stored one, with no `fit` before."""
+
     def class_side(self, class_vectors: Tensor) -> Tensor:
         """Work that is the same for every chunk of rows. What it returns is passed in place of the vectors."""
         return class_vectors
@@ -176,3 +188,34 @@ class FinalClassifier(Part):
     def unseen_scores(self, embedded: Outputs, class_vectors: Tensor) -> Tensor | None:
         """[batch, unseen classes], from a classifier that has a scorer of its own for conventional ZSL."""
         return None
+
+
+class Refiner(Part):
+    """score'(x, c), from the calibrated scores of any classifier and what it has learnt of unlabelled rows.
+
+    Until `adapt` has been called it must return the scores as they are.
+
+    Shapes: the embedder's outputs, [batch, classes] -> [batch, classes].
+    Source: this project's role for transductive post-processing.
+    """
+
+    per_class: ClassVar[tuple[str, ...]] = ("offsets",)
+    offsets: Tensor  # the classifier's calibration, which the core keeps here and subtracts first
+
+    def __init__(self, options: Any, parts: Parts) -> None:
+        super().__init__(options, parts)
+        self.register_buffer("offsets", torch.zeros(parts.sizes.classes))
+
+    @classmethod
+    def needs(cls, options: Any) -> list[str]:
+        return ["unlabelled"]
+
+    def choices(self) -> list[Choice]:
+        """Settings for validation to choose among. Without it, the first is used."""
+        return [{}]
+
+    def adapt(self, additions: Additions, choice: Choice) -> None:
+        """Learn from the pool, afresh at each call."""
+
+    def forward(self, embedded: Outputs, scores: Tensor) -> Tensor:
+        raise NotImplementedError

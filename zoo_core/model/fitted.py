@@ -20,6 +20,8 @@ NO_PROBABILITIES = "This model was stored without probabilities. A new run with 
 class FittedModel(nn.Module):
     """score(x, c) = classifier(embedder(scale(x)), c) - calibration [c is seen] (Chao et al., 2016).
 
+    A seen class with few rows bears only a share of the calibration, and any refiner comes just before it.
+
     Shapes: [batch, features], or what an image embedder takes -> [batch, classes], with the seen classes first.
     `forward` reads no tensor's values in Python, so `torch.export` takes it. It holds the classifier as it was
     fitted: after further training, make another.
@@ -31,14 +33,13 @@ class FittedModel(nn.Module):
     def __init__(self, model: Model, class_side: Any, calibration: float, temperature: float | None) -> None:
         super().__init__()
         self.temperature = temperature
-        self.model, self.calibration, self.seen = model, calibration, model.sizes.seen
+        self.model, self.calibration, self.seen = model, calibration, len(model.shares)
         if isinstance(class_side, Tensor):
             self.register_buffer("class_side", class_side)
         else:
             self.class_side = class_side
-        self.register_buffer(
-            "offsets", calibration * (torch.arange(model.sizes.classes, device=model.device) < self.seen)
-        )
+        shares = torch.tensor(model.shares + [0.0] * (model.sizes.classes - self.seen), device=model.device)
+        self.register_buffer("offsets", calibration * shares)
         self.eval()
 
     @classmethod
@@ -80,12 +81,17 @@ class FittedModel(nn.Module):
             self.model.final_classifier,
             (embedded["embedding"].shape[0], self.offsets.shape[0]),
         )
-        scores = (
-            self.model.parts.checked("classifier", classifier(embedded, self.class_side), shape)
-            - self.offsets
+        scores, refiner = (
+            self.model.parts.checked("classifier", classifier(embedded, self.class_side), shape),
+            self.model.refiner,
         )
+        if refiner:
+            scores = self.model.parts.checked("refiner", refiner(embedded, scores - refiner.offsets), shape)
+        scores = scores - self.offsets
         if not zsl:
             return scores
+        if refiner or self.seen < self.model.sizes.seen:
+            return scores, scores[:, self.seen :]
         with left_unchanged(classifier.label, embedded, self.class_side):
             unseen = classifier.unseen_scores(embedded, self.class_side)
         return scores, scores[:, self.seen :] if unseen is None else unseen

@@ -12,11 +12,12 @@ from torch import Tensor, nn
 from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.data import Evidence, Inputs, Labelled, RowSource
 from zoo_core.interfaces.errors import ZooError, refuse
+from zoo_core.interfaces.fitting import settled_shares
 from zoo_core.interfaces.hooks import TEXT
 from zoo_core.interfaces.part import Part, Parts, Sizes, left_unchanged
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
-from zoo_core.interfaces.roles import Choice, FinalClassifier, Scaler
+from zoo_core.interfaces.roles import Choice, FinalClassifier, Refiner, Scaler
 from zoo_core.model.seeds import derive, seeded
 from zoo_core.model.units import CommonUnits
 from zoo_core.recipes.check import Wiring
@@ -42,6 +43,7 @@ class Model(nn.Module):
         self.recipe, self.given, self.registry, self.seed = recipe, given, registry, seed
         self.register_buffer("class_vectors", torch.zeros(given.classes, given.attributes))
         self.units = CommonUnits()
+        self.shares = [1.0] * given.seen  # of the calibration, for each class that is scored as seen
         self.upstream = recipe.features and Model(recipe.features, given, registry, seed, losses=False)
         self.sizes = (
             replace(
@@ -105,6 +107,10 @@ class Model(nn.Module):
     @property
     def final_classifier(self) -> FinalClassifier:
         return cast(FinalClassifier, self.parts["classifier"])
+
+    @property
+    def refiner(self) -> Refiner | None:
+        return cast(Refiner, self.parts["refiner"]) if "refiner" in self.parts else None
 
     def scaled_class_vectors(self) -> Tensor:
         return self._scale_all("class_scaler", self.units(self.class_vectors))
@@ -221,6 +227,8 @@ class Model(nn.Module):
         """The evidence as the parts get it. The scalers are fitted on the seen classes and their rows alone."""
         self.class_vectors.copy_(evidence.class_vectors)
         rows, labels = self._arriving(evidence.inputs, progress), evidence.labels.to(self.device)
+        seen = evidence.seen - evidence.classes.shot_classes
+        self.shares = settled_shares(labels[labels < seen], seen).tolist()
         if fit_scalers and len(labels):
             self._fit_scalers(rows, labels, evidence.classes.source == TEXT)
 

@@ -236,10 +236,17 @@ def learns(recipe: Recipe, registry: Registry) -> bool:
     )
 
 
-def check_evidence(recipe: Recipe, offered: Collection[str], registry: Registry) -> None:
-    """Refuse data that lacks what a part reads."""
+def check_evidence(
+    recipe: Recipe, offered: Collection[str], registry: Registry, refiner: bool = True
+) -> None:
+    """Refuse data that lacks what a part reads. Training does without a `refiner`'s."""
+    if not refiner:
+        recipe = recipe.model_copy(
+            update={"parts": {slot: each for slot, each in recipe.parts.items() if slot != "refiner"}}
+        )
     lacking = [
         f"{who} needs {OPTIONAL[need]}, and this data has none. Use data that does, or another part."
+        + " Give them with `--unlabelled test` or `--unlabelled PATH`." * (need == "unlabelled")
         for need, who in needs_of(recipe, registry).items()
         if need in OPTIONAL and need not in offered
     ]

@@ -197,5 +197,6 @@ def _base(role: str) -> type[Part]:
         "batches": "stage:Batches",
         "stage": "stage:Stage",
         "classifier": "roles:FinalClassifier",
+        "refiner": "roles:Refiner",
     }
     return pkgutil.resolve_name(f"zoo_core.interfaces.{homes.get(role, f'roles:{role.title()}')}")

@@ -163,6 +163,7 @@ def records(blocks: list[Block], against_paper: bool) -> list[dict[str, object]]
             difference, interval = row.difference() or (None, None)
             record |= {"difference": difference, "difference_95": interval, "seconds": row.mean("seconds")}
             record |= {"oracle_calibrated_harmonic": row.mean("best_harmonic")}
+            record |= row.first.get("setting", {"unlabelled": None, "shots": 0})
             if against_paper:
                 published = (row.first.get("published") or {}).get("harmonic")
                 record |= {

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from zoo_core.interfaces.errors import ZooError, suggest
-from zoo_core.reporting import formats
+from zoo_core.reporting import formats, shots
 from zoo_core.reporting.summary import Block, Row, summarise
 from zoo_core.reporting.text import harmless
 from zoo_core.system.files import write_whole
@@ -47,6 +47,7 @@ def report(
         footer.append(
             "Differences are paired by seed. Where the interval includes 0, these seeds cannot tell the change from noise."
         )
+    footer += shots.lines_of(shots.curves_of(blocks))
     footer += notes[:20] + ([f"{len(notes) - 20} more runs are left out."] if notes[20:] else [])
     if format == "html":
         return harmless(formats.page(sheets, footer, _figures(blocks, footer)))
@@ -58,9 +59,16 @@ def _plotted(block: Block) -> list[Row]:
     return [row for row in formats.ranked(block) if row.runs]
 
 
+def save_shots_curve(blocks: list[Block], folder: Path) -> bool:
+    if curves := shots.curves_of(blocks):
+        write_whole(folder / "shots.png", shots.picture_of(curves))
+    return bool(curves)
+
+
 def _save_plots(blocks: list[Block], folder: Path) -> None:
     from zoo_core.reporting.plots import draw
 
+    save_shots_curve(blocks, folder)
     taken: set[str] = set()
     for row in (row for block in blocks for row in _plotted(block)):
         stem = re.sub(r"[^\w.+-]+", "_", Path(row.first["run"]).resolve().name)

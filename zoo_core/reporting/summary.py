@@ -18,6 +18,11 @@ RULES = {
     "last": "last epoch, uncalibrated",
     "test": "oracle: selected on test data",
 }
+POOLS = {
+    "test": "with the test rows unlabelled",
+    "unseen": "oracle: with the unseen test rows unlabelled",
+    "separate": "with separate unlabelled rows",
+}
 NEEDED = (
     *SCORES,
     "method",
@@ -88,15 +93,22 @@ def inputs_of(data: Record) -> str:
     return ", ".join(filter(None, [data["semantics"], " + ".join(data.get("feature_files", []))]))
 
 
+def setting_of(result: Record) -> str:
+    """What training was given beside the seen classes' rows, to go at the end of a title."""
+    pool, shots = (result.get("setting", {}).get(key) for key in ("unlabelled", "shots"))
+    return (f", {POOLS[pool]}" if pool else "") + (f", {shots} shot{'s' * (shots > 1)}" if shots else "")
+
+
 def summarise(folders: Iterable[str | Path], notes: list[str]) -> list[Block]:
     blocks: dict[tuple[Any, ...], Block] = {}
     lost: list[tuple[Record, str]] = []
     homes: dict[tuple[Any, ...], Row] = {}  # a sweep's combination -> its row
     for result, entry in _runs(folders, notes, lost):
         data = result["data"]
-        key = (*sorted(data["fingerprints"].items()), result["selection"])
+        key = (*sorted(data["fingerprints"].items()), (result["selection"], setting_of(result)))
         title = f"{data['name']} ({inputs_of(data)}{', photos' if 'photos' in data['fingerprints'] else ''}"
         title += f"{', synthetic' if data['version'] == 'synthetic' else ''}), {RULES[result['selection']]}"
+        title += setting_of(result)
         block = blocks.setdefault(key, Block(title))
         variant = entry["variant"] if entry.get("ablation") else None
         label = f"{entry['family']}: {variant}" if variant else _label(result)

@@ -1,6 +1,6 @@
 """The text of `zoo list`, `info`, `run`, `eval` and `data`, from what `--json` would print."""
 
-from zoo_core.reporting.summary import RULES, SCORES, Record, inputs_of
+from zoo_core.reporting.summary import RULES, SCORES, Record, inputs_of, setting_of
 from zoo_core.reporting.text import duration, paragraph, printable, score, table
 
 
@@ -132,6 +132,7 @@ def result_text(result: Record) -> str:
     title = label + " on {data[name]} ({0}), preset {preset}, seed {seed}".format(
         inputs_of(result["data"]), **result
     )
+    title += setting_of(result)
     rows = [["", *(name.rjust(4) for name in SCORES.values())]]
     rows.append(["test (oracle)" if result["oracle"] else "test", *(score(result[key]) for key in SCORES)])
     if result["selection"] == "val":

@@ -16,6 +16,8 @@ class RunConfig(RecipeConfig):
     data_dir: str | Path | None = None
     semantics: str | None = None
     feature_file: str | Sequence[str] = ()
+    unlabelled: str | Path | None = None
+    shots: int = 0
     seed: int = 0
     select: str = "val"
     device: str = "auto"

@@ -1,6 +1,10 @@
 """What a result says beside its scores."""
 
+import numpy as np
+
+from zoo_core.data.copies import originals_of
 from zoo_core.data.dataset import Dataset
+from zoo_core.data.settings import Setting
 from zoo_core.data.summary import has_photos
 from zoo_core.evaluation.metrics import Metrics
 from zoo_core.recipes.check import needs_of
@@ -27,6 +31,17 @@ def run_notes(resolved: ResolvedRecipe, data: Dataset, registry: Registry) -> li
     if recipe.preset == "fast" and (paper := resolved.document.paper_flag(data.name)):
         notes.append(f"This is the fast preset. `{paper}` gives the published settings.")
     return notes
+
+
+def setting_notes(setting: Setting, data: Dataset) -> list[str]:
+    if setting.unlabelled == "unseen":
+        return ["This is an oracle: the pool tells training which test rows are of unseen classes."]
+    if not isinstance(data.pool, np.ndarray):
+        return []
+    tested = data.features[np.concatenate([data.test_seen, data.test_unseen])]
+    few = np.concatenate([data.pool[:, :64], tested[:, :64]])
+    copies = int((originals_of(few)[len(data.pool) :] < len(data.pool)).sum())
+    return [f"{copies:,} of the test rows are also in the pool, without their labels."] if copies else []
 
 
 def score_notes(metrics: Metrics, tested: int, data: Dataset) -> list[str]:

@@ -1,13 +1,13 @@
 """The refit and the test, which follow `validate`. Only `test` and the oracle ever read a test label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
 
 from zoo_core.data.dataset import Dataset
-from zoo_core.data.settings import Setting, evidence_of, held_out_of
-from zoo_core.data.splits import can_validate
+from zoo_core.data.settings import Setting, held_out_of
+from zoo_core.data.splits import Split, can_validate
 from zoo_core.evaluation.metrics import Evaluation, Predictions
 from zoo_core.evaluation.probabilities import calibration_error
 from zoo_core.evaluation.selection import Candidate, OracleSelector
@@ -20,6 +20,7 @@ from zoo_core.recipes.check import learns
 from zoo_core.recipes.recipe import Recipe
 from zoo_core.registry.catalogue import catalogue
 from zoo_core.registry.plugins import Registry
+from zoo_core.runs.evidence import adaptation_of, has_adaptation, training_evidence
 from zoo_core.runs.validation import validate as validate
 from zoo_core.training.trainer import Trainer
 
@@ -47,7 +48,8 @@ def refit(
 ) -> Trained:
     """Train on all training rows as the best candidate says. With none: to the last epoch, and uncalibrated."""
     best = max(candidates, key=lambda candidate: candidate.harmonic, default=None)
-    evidence = evidence_of(setting.final(dataset, trainer.seed), dataset)
+    split = setting.final(dataset, trainer.seed)
+    evidence = training_evidence(recipe, split, dataset, trainer.registry)
     model = trainer.build(recipe, evidence)
     done = trainer.fit(model, evidence, epochs=best.epoch if best else None)
     choice = model.fit_classifier(done.data, best.choice if best else None)
@@ -59,20 +61,43 @@ def refit(
         fitted = FittedModel.of(model)
     else:
         fitted = FittedModel.of(model, 0.0, dataset.model_origin.get("tower", {}).get("temperature"))
-    return Trained(fitted, done.data, done.position.epoch, choice)
+    return _adapted(
+        Trained(fitted, done.data, done.position.epoch, choice),
+        split,
+        dataset,
+        trainer,
+        best and best.adapted,
+    )
+
+
+def _adapted(
+    trained: Trained, split: Split, dataset: Dataset, trainer: Trainer, how: Candidate | None
+) -> Trained:
+    """Once it is calibrated, a model takes in any shots and unlabelled rows that it has not trained on."""
+    if not has_adaptation(trained.fitted.model.recipe, split, trainer.registry):
+        return trained
+    fitted = adaptation_of(trained.fitted, split, dataset, trainer.progress).with_choice(
+        how.choice if how else None
+    )
+    if not how:
+        return replace(trained, fitted=fitted)
+    fitted = FittedModel.of(
+        fitted.model, fitted.calibration + how.calibration + how.correction, how.temperature
+    )
+    return replace(trained, fitted=fitted, choice=trained.choice | how.choice)
 
 
 def fit_oracle(recipe: Recipe, dataset: Dataset, setting: Setting, trainer: Trainer) -> Trained:
     """The papers' rule: keep the epoch with the best test H, uncalibrated."""
     split = setting.final(dataset, trainer.seed)
     evidence, selector = (
-        evidence_of(split, dataset),
+        training_evidence(recipe, split, dataset, trainer.registry),
         OracleSelector(held_out_of(split, dataset), trainer.progress),
     )
     model = trainer.build(recipe, evidence)
     done = trainer.fit(model, evidence, selector, "oracle")
     epoch, choice = selector.restore_best(model)
-    return Trained(FittedModel.of(model), done.data, epoch, choice)
+    return _adapted(Trained(FittedModel.of(model), done.data, epoch, choice), split, dataset, trainer, None)
 
 
 def test(fitted: FittedModel, rows: Labelled[Inputs], progress: Progress) -> Evaluation:

@@ -24,7 +24,7 @@ from zoo_core.runs.folder import RunFolder
 from zoo_core.runs.notes import score_notes
 from zoo_core.runs.protocol import Trained
 from zoo_core.runs.resolve import ResolvedRun
-from zoo_core.runs.result import Accuracies, Result, Validated, fields_of
+from zoo_core.runs.result import Accuracies, Result, SettingFacts, Validated, fields_of
 from zoo_core.system.memory import is_out_of_memory
 from zoo_core.training.checkpoints import Checkpoints
 from zoo_core.training.log import appender
@@ -108,7 +108,7 @@ def result_of(
     recipe, calibration = run.recipe, trained.fitted.calibration
     metrics, labels = evaluation.metrics(calibration), evaluation.labels
     plain = zero_shot.zero_shot(data, run.setting.final(data, run.seed))
-    notes = run.notes + score_notes(metrics, len(set(labels[labels >= trained.data.seen])), data)
+    notes = run.notes + score_notes(metrics, len(set(labels[labels >= trained.fitted.seen])), data)
     notes += [units.NOTE] if trained.fitted.model.units.ranges is not None else []
     return Result(
         **fields_of(metrics),
@@ -122,7 +122,8 @@ def result_of(
         features=recipe.features.name if recipe.features else None,
         adapted=any(link.adapted for link in recipe.chain()),
         trained_on_unseen_vectors="unseen vectors" in needs_of(recipe, trainer.registry),
-        oracle=run.selection == "test",
+        setting=SettingFacts(unlabelled=run.setting.unlabelled, shots=run.setting.shots),
+        oracle=run.selection == "test" or run.setting.unlabelled == "unseen",
         epoch=trained.epoch,
         choice=trained.choice,
         calibration=calibration,

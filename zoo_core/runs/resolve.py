@@ -7,10 +7,11 @@ from pydantic import BaseModel
 
 from zoo_core.data.dataset import Dataset
 from zoo_core.data.load import load_dataset, name_of
+from zoo_core.data.pool import with_pool
 from zoo_core.data.settings import Setting, evidence_of
 from zoo_core.data.splits import can_validate
 from zoo_core.evaluation.selection import RULES
-from zoo_core.interfaces.errors import ZooError, suggest
+from zoo_core.interfaces.errors import ZooError, refuse, suggest
 from zoo_core.interfaces.part import Sizes
 from zoo_core.interfaces.progress import Progress
 from zoo_core.model.network import Model
@@ -20,7 +21,8 @@ from zoo_core.recipes.resolve import ResolvedRecipe, resolve
 from zoo_core.registry.catalogue import DatasetEntry, catalogue
 from zoo_core.registry.plugins import Registry
 from zoo_core.runs.config import RunConfig
-from zoo_core.runs.notes import run_notes
+from zoo_core.runs.evidence import check_pool
+from zoo_core.runs.notes import run_notes, setting_notes
 from zoo_core.runs.protocol import check_rows
 from zoo_core.runs.result import FORMAT, DataFacts
 
@@ -48,6 +50,8 @@ def resolve_recipe(config: RunConfig, registry: Registry) -> ResolvedRecipe:
     if config.select not in RULES:
         raise ZooError(f"No selection rule is called '{config.select}'. {suggest(config.select, RULES)}")
     resolved, notes = resolve(config, name_of(config.dataset, registry), registry), []
+    if Setting.asked(config.unlabelled, config.shots).unlabelled:
+        check_pool(resolved.recipe, registry)
     for link in resolved.recipe.chain():
         if Wiring(link, registry).untrained():  # only a built part can tell whether it has weights
             model = Model(link, Sizes(features=8, attributes=8, seen=3, classes=4), registry, 0, losses=False)
@@ -62,29 +66,36 @@ def resolve_recipe(config: RunConfig, registry: Registry) -> ResolvedRecipe:
 def load_data(config: RunConfig, recipe: Recipe, registry: Registry, progress: Progress) -> Dataset:
     semantics, input = config.semantics or recipe.semantics, recipe.chain()[0].input
     try:
-        return load_dataset(
+        data = load_dataset(
             config.dataset, semantics, config.data_dir, progress, input, config.feature_file, registry
         )
     except ZooError as error:
         if config.semantics or not semantics or "--semantics" not in str(error):
             raise
         raise ZooError(f"{error} (The recipe or its preset asks for '{semantics}'.)") from error
+    separate = Setting.asked(config.unlabelled, config.shots).unlabelled == "separate"
+    return (
+        with_pool(data, Path(config.unlabelled or "").expanduser(), config.device, progress)
+        if separate
+        else data
+    )
 
 
 def resolve_run(
     config: RunConfig, resolved: ResolvedRecipe, data: Dataset, registry: Registry, code: str
 ) -> ResolvedRun:
     """With every check that needs the data, so that no folder is made for a run that cannot start."""
-    recipe, setting = resolved.recipe, Setting()
+    recipe, setting = resolved.recipe, Setting.asked(config.unlabelled, config.shots)
     if config.seed < 0:
         raise ZooError(f"The seed is {config.seed}, and must be 0 or more.")
     if config.select == "test" and not (len(data.test_seen) and len(data.test_unseen)):
         raise ZooError(
             f"{data.name} lacks seen or unseen test rows, so there is no test H. Use `--select val`."
         )
+    refuse(f"{data.name} cannot be run so", setting.problems(data))
     no_rows = replace(setting.final(data, config.seed), train=data.trainval[:0])
     check_evidence(recipe, evidence_of(no_rows, data).offers(), registry)
-    notes = run_notes(resolved, data, registry)
+    notes = run_notes(resolved, data, registry) + setting_notes(setting, data)
     check_rows(recipe, data, registry)
     if config.select == "val" and can_validate(data):
         split = setting.validation(data, config.seed)
@@ -100,7 +111,11 @@ def resolve_run(
     paper = resolved.document.presets.get("paper", {})
     table = resolved.document.datasets("paper").get(data.name, {})
     inputs = (table.get("semantics", "att"), paper.get("input", "features"), None)
-    same = data.version == "recognised" and inputs == (data.semantics, recipe.input, recipe.features)
+    same = (
+        not (setting.unlabelled or setting.shots)
+        and data.version == "recognised"
+        and inputs == (data.semantics, recipe.input, recipe.features)
+    )
     return ResolvedRun(
         recipe=recipe.model_copy(update={"semantics": data.semantics}),
         data=DataFacts(**{key: getattr(data, key) for key in DataFacts.model_fields}),
@@ -123,6 +138,7 @@ def load_again(
     data_dir: str | Path | None,
     registry: Registry,
     progress: Progress,
+    pool: bool = True,
 ) -> Dataset:
     """The data that a run was made with, from where it was or from `dataset`. Other data is refused."""
     source: str | Path | DatasetEntry | None = dataset
@@ -137,7 +153,10 @@ def load_again(
                 f"The run's data is no longer at {facts.location}. Say where it is with --dataset."
             )
     data = load_dataset(source, facts.semantics, data_dir, progress, input, facts.feature_files, registry)
-    if changed := [key for key, value in facts.fingerprints.items() if data.fingerprints.get(key) != value]:
+    if pool and facts.pool_location:
+        data = with_pool(data, facts.pool_location, "auto", progress)
+    expected = {key: value for key, value in facts.fingerprints.items() if pool or key != "pool"}
+    if changed := [key for key, value in expected.items() if data.fingerprints.get(key) != value]:
         raise ZooError(
             f"{data.location} is not the data that the run was made with: it differs in its "
             f"{' and '.join(changed).replace('_', ' ')}. Point --dataset at that data, or start a new run."

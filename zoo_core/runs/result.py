@@ -46,6 +46,12 @@ class DataFacts(BaseModel):
     counts: dict[str, int]
     fingerprints: dict[str, str]
     feature_files: list[str] = []
+    pool_location: str = ""
+
+
+class SettingFacts(BaseModel):
+    unlabelled: str | None = None
+    shots: int = 0
 
 
 class Result(Scores):
@@ -61,6 +67,7 @@ class Result(Scores):
     changes: list[str]
     adapted: bool
     trained_on_unseen_vectors: bool
+    setting: SettingFacts = SettingFacts()
     selection: str
     oracle: bool
     epoch: int

@@ -123,8 +123,8 @@ def evaluate(
     folder, registry = RunFolder(run), Registry()
     result = folder.read("result.json", Result)
     fitted, _ = open_model(folder, Hardware.choose(device).device, registry)
-    data = load_again(result.data, result.input, dataset, data_dir, registry, progress)
-    test_rows = held_out_of(Setting().final(data, result.seed), data)
+    data = load_again(result.data, result.input, dataset, data_dir, registry, progress, pool=False)
+    test_rows = held_out_of(Setting(shots=result.setting.shots).final(data, result.seed), data)
     evaluation = protocol.test(fitted, test_rows, progress)
     scores = fields_of(evaluation.metrics(fitted.calibration)) | {
         "calibration_error": evaluation.calibration_error

@@ -34,6 +34,8 @@ def run(
     use: Mapping[str, str] | None = None,
     set: Mapping[str, Any] | None = None,
     epochs: int | None = None,
+    unlabelled: str | Path | None = None,
+    shots: int = 0,
     seed: int = 0,
     select: str = "val",
     device: str = "auto",
@@ -49,8 +51,11 @@ def run(
         data_dir=data_dir,
         semantics=semantics,
         feature_file=feature_file,
+        unlabelled=unlabelled,
+        shots=shots,
         seed=seed,
         select=select,
+        device=device,
     )
     checked, hardware = resolve_recipe(config, registry), Hardware.choose(device, precision)
     if out:

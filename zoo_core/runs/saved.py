@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from pydantic import BaseModel
+from torch import Tensor
 
+from zoo_core.interfaces.data import Labelled
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.part import Sizes
 from zoo_core.model.fitted import FittedModel
@@ -36,19 +39,20 @@ class ModelCard(BaseModel):
     choice: dict[str, float]
     calibration: float
     temperature: float | None = None
+    calibration_shares: list[float] | None = None  # if they are not 1 for each of `sizes.seen`
+    updates: list[dict[str, int]] = []  # what each `zoo update` added
     origin: dict[str, Any]
     weights_sha256: str
 
 
 def save_model(folder: RunFolder, trained: Trained, data: Dataset) -> None:
-    model = trained.fitted.model
-    model.save(folder.path / WEIGHTS)
+    model, shots, rows = trained.fitted.model, trained.data.shots, None
     if model.final_classifier.refits:
-        save_tensors(
-            folder.path / TRAINING,
-            {"inputs": cast(torch.Tensor, trained.data.inputs), "labels": trained.data.labels},
+        parts = [trained.data, shots] if shots else [trained.data]
+        rows = Labelled(
+            torch.cat([cast(Tensor, each.inputs) for each in parts]),
+            torch.cat([each.labels for each in parts]),
         )
-    link_backbone(folder, data)
     card = ModelCard(
         recipe=model.recipe,
         sizes=model.given,
@@ -58,15 +62,37 @@ def save_model(folder: RunFolder, trained: Trained, data: Dataset) -> None:
         calibration=trained.fitted.calibration,
         temperature=trained.fitted.temperature,
         origin=data.model_origin,
-        weights_sha256=sha256(folder.path / WEIGHTS),
+        weights_sha256="",
     )
-    folder.write("model.json", card.model_dump_json(indent=2))
+    write_model(folder, model, card, rows, _backbone_of(data))
+
+
+def write_model(
+    folder: RunFolder, model: Model, card: ModelCard, rows: Labelled[Tensor] | None, backbone: Path | None
+) -> None:
+    """`rows` are the scaled ones that a classifier refits on."""
+    model.save(folder.path / WEIGHTS)
+    if rows:
+        save_tensors(folder.path / TRAINING, {"inputs": rows.inputs, "labels": rows.labels})
+    if backbone:
+        link(backbone, folder.path / backbone.name)
+    shares = None if model.shares == [1] * model.given.seen else model.shares
+    known = {
+        "sizes": model.given,
+        "calibration_shares": shares,
+        "weights_sha256": sha256(folder.path / WEIGHTS),
+    }
+    folder.write("model.json", card.model_copy(update=known).model_dump_json(indent=2))
+
+
+def _backbone_of(data: Dataset) -> Path | None:
+    return data.backbone if data.names_are_embedded or not data.photos else None
 
 
 def link_backbone(folder: RunFolder, data: Dataset) -> None:
     """Give a run the backbone that made its features, so that it can take photos and names. Runs share its files."""
-    if data.backbone and (data.names_are_embedded or not data.photos):
-        link(data.backbone, folder.path / data.backbone.name)
+    if backbone := _backbone_of(data):
+        link(backbone, folder.path / backbone.name)
 
 
 def open_model(folder: RunFolder, device: torch.device, registry: Registry) -> tuple[FittedModel, ModelCard]:
@@ -76,6 +102,7 @@ def open_model(folder: RunFolder, device: torch.device, registry: Registry) -> t
     try:
         model = Model(card.recipe, card.sizes, registry, card.seed, losses=False)
         model.load(path)
+        model.shares = card.calibration_shares or model.shares
     except ZooError as error:
         raise ZooError(
             f"The model in {folder.path} cannot be built. {error} "

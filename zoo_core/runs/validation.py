@@ -9,15 +9,16 @@ import torch
 from torch import Tensor
 
 from zoo_core.data.dataset import Dataset
-from zoo_core.data.settings import Setting, evidence_of, held_out_of
+from zoo_core.data.settings import Setting, held_out_of
 from zoo_core.data.splits import Split, can_validate
 from zoo_core.evaluation import calibration as rules
 from zoo_core.evaluation.metrics import Evaluation, Predictions
-from zoo_core.evaluation.probabilities import temperature_of
+from zoo_core.evaluation.probabilities import Sample, temperature_of
 from zoo_core.evaluation.selection import Candidate, ValidationSelector, rule_for
 from zoo_core.model.fitted import FittedModel
 from zoo_core.model.network import Model
 from zoo_core.recipes.recipe import Recipe
+from zoo_core.runs.evidence import adaptation_of, has_adaptation, training_evidence
 from zoo_core.training.trainer import Trainer
 
 MOST_EPOCHS = 20
@@ -50,6 +51,7 @@ class _Validation:
 
     def __post_init__(self) -> None:
         self.first = self.setting.validation(self.dataset, self.trainer.seed)
+        self.models: list[Model] = []  # of the folds, if they are needed again and need no more training
         self.small = self.setting.is_small(self.dataset)
         at_once = not any(link.stages for link in self.recipe.chain())
         self.repeats = at_once and self.setting.is_small(self.dataset, REPEATED_BELOW)
@@ -91,6 +93,11 @@ class _Validation:
                 )
             if self.has_both and rule_for(model, best.choice, self.rule) is self.rule:
                 best = replace(best, correction=self._carried_over(best, pooled) - best.calibration)
+            if has_adaptation(self.recipe, self.first, self.trainer.registry):
+                before = rules.correction(
+                    pooled, self.first, self.setting.final(self.dataset, self.trainer.seed)
+                )
+                best = replace(best, adapted=self._adapted(best, len(folds), before))
             found[key] = best
         return list(found.values())
 
@@ -102,7 +109,7 @@ class _Validation:
         passes, folds, samples = max(self.recipe.folds, SMALL_PASSES * self.repeats), [], []
         for fold in range(passes):
             split = self.setting.validation(dataset, trainer.seed, fold) if fold else self.first
-            evidence = evidence_of(split, dataset)
+            evidence = training_evidence(self.recipe, split, dataset, trainer.registry)
             model = trainer.build(self.recipe, evidence)
             selector = ValidationSelector(
                 held_out_of(split, dataset), trainer.progress, None if fold else watch, self.rule
@@ -113,6 +120,8 @@ class _Validation:
             )
             folds.append(selector.evaluations(split.seen))
             samples.append(selector.samples())
+            if has_adaptation(self.recipe, split, trainer.registry) and not self.recipe.stages:
+                self.models.append(model)
         return model, folds, samples
 
     def _temperature(self, best: Candidate, pooled: Evaluation, samples: list[Tensor]) -> float:
@@ -138,8 +147,61 @@ class _Validation:
         real = np.concatenate([self._gaps(split, best) for split in splits])
         return (carried + float(np.quantile(real, kept * (gaps[is_seen] < best.calibration).mean()))) / 2
 
+    def _adapted(self, best: Candidate, passes: int, before: float) -> Candidate:
+        """The folds again, with the best candidate's model taking in their shots and pools in each way that it can.
+
+        Its calibration is on top of the first. A separate pool gets none, since it may be unlike these.
+        """
+        trainer, folds, samples = self.trainer, dict[int, list[Evaluation]](), dict[int, list[Tensor]]()
+        for fold in range(passes):
+            split = self.setting.validation(self.dataset, trainer.seed, fold)
+            if self.models:
+                (model := self.models.pop(0)).final_classifier.choose(best.choice)
+            else:
+                evidence = training_evidence(self.recipe, split, self.dataset, trainer.registry)
+                model = trainer.build(self.recipe, evidence)
+                done = trainer.fit(model, evidence, name=f"adaptation {fold + 1}", epochs=best.epoch)
+                model.fit_classifier(done.data, best.choice)
+            adaptation = adaptation_of(
+                FittedModel.of(model, best.calibration, best.temperature),
+                split,
+                self.dataset,
+                trainer.progress,
+            )
+            rows, choices = held_out_of(split, self.dataset), adaptation.choices()
+            with torch.no_grad():
+                embedded = list(map(model, model.batches(rows.inputs, trainer.progress)))
+            for number, choice in enumerate(choices):
+                sample = Sample(len(rows), len(split.classes))
+                chunks = map(sample.taken_from, adaptation.with_choice(choice).scores_of_embedded(embedded))
+                folds.setdefault(number, []).append(
+                    Evaluation(Predictions.of(chunks, split.seen), rows.labels.numpy(), split.seen)
+                )
+                samples.setdefault(number, []).append(sample.scores())
+        calibrates = self.has_both and self.setting.unlabelled != "separate"
+        rule = rule_for(model, best.choice, self.rule) if calibrates else rules.uncalibrated
+        found = [
+            Candidate.of(best.epoch, choice, folds[number], rule) for number, choice in enumerate(choices)
+        ]
+        number = max(range(len(found)), key=lambda number: found[number].harmonic)
+        pooled, final = Evaluation.pooled(folds[number]), self.setting.final(self.dataset, trainer.seed)
+        # The correction for the share of unseen classes follows the new scores' scale, in place of the old.
+        change = (
+            rules.correction(pooled, self.first, final) - before
+            if rule is self.rule and self.has_both
+            else 0.0
+        )
+        return replace(
+            found[number],
+            correction=change,
+            temperature=self._temperature(found[number], pooled, samples[number]),
+        )
+
     def _gaps(self, split: Split, best: Candidate) -> np.ndarray:
-        evidence, rows = evidence_of(split, self.dataset), held_out_of(split, self.dataset).inputs
+        evidence, rows = (
+            training_evidence(self.recipe, split, self.dataset, self.trainer.registry),
+            held_out_of(split, self.dataset).inputs,
+        )
         model = self.trainer.build(self.recipe, evidence)
         model.fit_classifier(self.trainer.fit(model, evidence, name="calibration").data, best.choice)
         return Predictions.of(

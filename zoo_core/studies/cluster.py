@@ -109,26 +109,29 @@ def connected(address: str, **resources: int) -> Iterator[Any]:
                 ray.shutdown()
 
 
-def _with_photos(data: Dataset) -> tuple[Dataset, list[np.ndarray]]:
+def _with_photos(data: Dataset) -> tuple[Dataset, dict[str, list[np.ndarray]]]:
     """A data set with its photos' bytes. Ray keeps arrays once on each node, for all of its workers."""
-    return data, [np.fromfile(path, dtype=np.uint8) for path in data.photos.paths] if data.photos else []
+    held = {key: each for key in ("photos", "pool") if isinstance(each := getattr(data, key), Photos)}
+    return data, {
+        key: [np.fromfile(path, dtype=np.uint8) for path in each.paths] for key, each in held.items()
+    }
 
 
 def _work(
-    run: ResolvedRun, stored: tuple[Dataset, list[np.ndarray]], plugins: Files, device: str
+    run: ResolvedRun, stored: tuple[Dataset, dict[str, list[np.ndarray]]], plugins: Files, device: str
 ) -> tuple[Files, str | None]:
     """On a worker: one run, returned as the files of its folder."""
     torch.set_num_threads(1)
     keep_freed_memory()
     data, photos = replace(stored[0], backbone=None), stored[1]  # the run is linked to it where it arrives
-    if data.photos:
-        paths = [cache_dir() / "received" / digest.decode() for digest in data.photos.digests]
-        for path, content in zip(paths, photos, strict=True):
+    for key, contents in photos.items():
+        digests = getattr(data, key).digests
+        paths = [cache_dir() / "received" / digest.decode() for digest in digests]
+        for path, content in zip(paths, contents, strict=True):
             if not path.exists():
                 write_whole(path, content.tobytes())
-        data = replace(
-            data, photos=Photos(np.array(list(map(str, paths)), dtype=object), data.photos.digests)
-        )
+        here: dict[str, Any] = {key: Photos(np.array(list(map(str, paths)), dtype=object), digests)}
+        data = replace(data, **here)
     files = [cache_dir() / "received" / f"plugins-{os.getpid()}" / name for name in plugins]
     for path, source in zip(files, plugins.values(), strict=True):
         write_whole(path, source)

@@ -7,7 +7,7 @@ from typing import Any
 
 from zoo_core.runs.config import RunConfig
 
-FLAGS = ("preset", "semantics", "input", "features", "epochs", "select")
+FLAGS = ("preset", "semantics", "input", "features", "epochs", "select", "unlabelled", "shots")
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,13 @@ class Variant:
 
     def applied(self, config: RunConfig) -> RunConfig:
         flags: dict[str, Any] = {
-            key: value if key == "epochs" or value is None else str(value)
+            key: value if key in ("epochs", "shots") or value is None else str(value)
             for key, value in self.changes.items()
             if key in FLAGS
         }
-        if flags.get("features", config.features) == "none":
-            flags["features"] = None
+        flags |= {
+            key: None for key in ("features", "unlabelled") if flags.get(key, getattr(config, key)) == "none"
+        }
         rest = {key: value for key, value in self.changes.items() if key not in FLAGS}
         use = {
             key: str(value)

@@ -72,10 +72,19 @@ class SweepRuns:
             if str(each).lower().endswith(".toml")
         ]
         self.read |= dict.fromkeys([*recipes, *named_files(checked.recipe), *self._data_paths(config, data)])
+        self.read |= {Path(config.unlabelled or "").expanduser(): None} if data.pool_location else {}
         self.sources[code] = identities.sources(checked.recipe)
         entries = []
         for run in runs:
-            key = identities.of(run.recipe, data.fingerprints, run.seed, run.selection, run.precision)
+            key = identities.of(
+                run.recipe,
+                data.fingerprints,
+                run.seed,
+                run.selection,
+                run.precision,
+                run.setting.unlabelled,
+                run.setting.shots,
+            )
             name = re.sub(r"[^\w.+-]+", "_", f"{run.recipe.name}-{data.name}-seed{run.seed}-{key[:12]}")
             made_of = {
                 "recipe": run.recipe.digest(),
@@ -87,7 +96,12 @@ class SweepRuns:
         return entries
 
     def _load(self, config: RunConfig, recipe: Recipe) -> Dataset:
-        key = (config.dataset, config.semantics or recipe.semantics, recipe.chain()[0].input)
+        key = (
+            config.dataset,
+            config.semantics or recipe.semantics,
+            recipe.chain()[0].input,
+            config.unlabelled,
+        )
         if key not in self._data:
             try:
                 self._data[key] = load_data(config, recipe, self.registry, self.progress)

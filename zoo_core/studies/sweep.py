@@ -34,7 +34,7 @@ def sweep(
     """Run every combination in `out`, and return an entry for each; `error` is set where it failed.
 
     A key of `grid` is a setting (as for `set`), a slot (as for `use`), or one of preset, semantics, input,
-    features, epochs and select. `shared` are `run`'s arguments, for every run.
+    features, epochs, select, unlabelled and shots. `shared` are `run`'s arguments, for every run.
     """
     grid = grid or {}
     size = 1

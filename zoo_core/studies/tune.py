@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError, model_validator
 
+from zoo_core.data.splits import can_validate
 from zoo_core.evaluation.selection import Candidate
 from zoo_core.interfaces.errors import Stopped, ZooError, extra, refuse
 from zoo_core.interfaces.hardware import Hardware
@@ -119,7 +120,9 @@ def tune(
     whole = load_data(config, checked.recipe, registry, progress)
     none = np.zeros(0, dtype=np.int64)
     data = replace(whole, test_seen=none, test_unseen=none)
-    base = resolve_run(config, checked, data, registry, Identities(registry).code(checked.recipe))
+    if not can_validate(data):
+        raise ZooError(f"{data.name} has too few rows to hold any out, so nothing can be tuned on it.")
+    base = resolve_run(config, checked, whole, registry, Identities(registry).code(checked.recipe))
     first = {
         key: value
         for key, value in _settings(base.recipe).items()
@@ -141,9 +144,11 @@ def tune(
                 raise optuna.TrialPruned
 
         trainer = Trainer(registry, hardware, seed, deadline)
-        return max(
-            each.harmonic for each in validate(recipe_with(settings), data, base.setting, trainer, watch)
+        best = max(
+            validate(recipe_with(settings), data, base.setting, trainer, watch),
+            key=lambda each: each.harmonic,
         )
+        return (best.adapted or best).harmonic
 
     folder = RunFolder(out)
     facts = {
@@ -152,6 +157,7 @@ def tune(
         "code": base.code,
         "data": whole.fingerprints,
         "seed": seed,
+        "setting": [base.setting.unlabelled, base.setting.shots],
     }
     facts["search"] = {key: each.model_dump() for key, each in space.items()}
     with _study_folder(folder, facts):

@@ -14,6 +14,7 @@ from zoo_core.interfaces.errors import Stopped, ZooError, suggest
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.part import tensors_in
 from zoo_core.interfaces.progress import Progress
+from zoo_core.model.adaptation import Adaptation
 from zoo_core.model.fitted import FittedModel
 from zoo_core.model.network import Model
 from zoo_core.recipes.config import RecipeConfig
@@ -118,6 +119,10 @@ class _Trial:
     def _finish(self, run: TrainingPass) -> Tensor:
         list(run.train())
         run.model.fit_classifier(run.data)
+        if run.model.refiner or run.model.final_classifier.adapts:
+            Adaptation(
+                FittedModel.of(run.model), None, self.evidence.unlabelled, self.evidence, Progress()
+            ).with_choice()
         return self._scores(run.model)
 
     def _scores(self, model: Model, rows: slice = slice(None)) -> Tensor:

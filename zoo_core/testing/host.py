@@ -132,4 +132,4 @@ def bench(method: str | Path, set: Mapping[str, Any] | None = None, **changes: A
     model = trainer.build(recipe, evidence)
     data, parts = trainer.prepare(model, evidence).data, model.parts
     inputs = data.inputs.index_select(0, torch.arange(len(data)))
-    return parts, Batch(Rows(inputs, data.labels, inputs), data.class_vectors, parts)
+    return parts, Batch(Rows(inputs, data.labels, inputs), data.class_vectors, parts, pool=data.unlabelled)

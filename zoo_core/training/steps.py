@@ -112,7 +112,10 @@ class Steps(Stage):
         for (name, step), rows in zip(self._updates(), drawn, strict=True):
             self._switch_to(step)
             terms += self._update(
-                session, name, step, Batch(rows, self._class_vectors, self.parts, self._epoch)
+                session,
+                name,
+                step,
+                Batch(rows, self._class_vectors, self.parts, self._epoch, session.data.unlabelled),
             )
         return terms
 

@@ -12,7 +12,7 @@ from zoo_core.interfaces.hardware import Hardware, fast_cuda
 from zoo_core.interfaces.part import Sizes
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
-from zoo_core.interfaces.roles import FinalClassifier, Scaler
+from zoo_core.interfaces.roles import FinalClassifier, Refiner, Scaler
 from zoo_core.interfaces.stage import Batches, Session, Stage
 from zoo_core.model.network import Model
 from zoo_core.model.seeds import derive, seeded
@@ -45,7 +45,7 @@ class Trainer:
 
     def build(self, recipe: Recipe, evidence: Evidence[Inputs]) -> Model:
         """A recipe's parts at the evidence's sizes, untrained."""
-        check_evidence(recipe, evidence.offers(), self.registry)
+        check_evidence(recipe, evidence.offers(), self.registry, refiner=False)
         width = 0 if isinstance(evidence.inputs, Photos) else evidence.inputs.shape[1]
         sizes = Sizes(width, evidence.class_vectors.shape[1], evidence.seen, len(evidence.classes))
         model = Model(recipe, sizes, self.registry, self.seed).to(self.hardware.device)
@@ -147,7 +147,7 @@ class Trainer:
         if not (self.recorder or fast_cuda(model.device)):
             return None
         parts = model.parts
-        trained = [slot for slot in parts if not isinstance(parts[slot], Scaler | FinalClassifier)]
+        trained = [slot for slot in parts if not isinstance(parts[slot], Scaler | FinalClassifier | Refiner)]
         plain = [parts.describe(slot) for slot in trained if not parts[slot].capturable]
         plain += [] if batches and batches.capturable else ["batches"]
         if plain:

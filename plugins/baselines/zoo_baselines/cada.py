@@ -193,6 +193,8 @@ class LatentSoftmax(Softmax):
     Source: Schönfeld et al., CVPR 2019.
     """
 
+    takes_shots = False
+
     class Options(Softmax.Options):
         real_per_class: Width = 200
         synthetic_per_class: Width = 400

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from zoo_baselines.generator import MLPGenerator, Network
 from zoo_baselines.vaegan import VAEGenerator
 from zoo_core.interfaces.batch import Batch, Outputs, Source, needs_for
-from zoo_core.interfaces.layers import normal_linear, wide
+from zoo_core.interfaces.layers import descriptor_error, normal_linear, wide
 from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Part, Parts, Settings
 from zoo_core.interfaces.roles import Embedder, Loss
@@ -50,11 +50,6 @@ class Decoded(Embedder, capturable=True):
             "descriptor": descriptor,
             "hidden": hidden,
         }
-
-
-def descriptor_error(residuals: Tensor) -> Tensor:
-    """The mean over rows of sum |r|^3 / |r|_2, and 0 where r is."""
-    return (residuals.abs().pow(3).sum(1) / residuals.square().sum(1).clamp(min=1e-24).sqrt()).mean()
 
 
 class DescriptorError(Loss, capturable=True):

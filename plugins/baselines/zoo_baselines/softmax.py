@@ -57,7 +57,7 @@ class Softmax(FinalClassifier):
     Source: Xian et al., CVPR 2018.
     """
 
-    refits = True
+    refits = takes_shots = True
 
     class Options(SoftmaxSettings):
         synthetic_per_class: Width = 100

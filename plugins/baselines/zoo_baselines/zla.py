@@ -29,7 +29,7 @@ class ZLA(FinalClassifier):
     Source: Chen et al., IJCAI 2022.
     """
 
-    refits = True
+    refits = takes_shots = True
 
     class Options(Settings):
         sigma: PositiveFloat = Field(default=30.0, description="larger favours the unseen classes")

@@ -1,33 +1,35 @@
 """The classifier of `blend`: class means in a whitened space, predicted for classes that have no rows."""
 
 from itertools import product
-from typing import Any
 
 import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 from torch.nn import functional as F
 
+from zoo_blend.growing import GrowingMeans
 from zoo_blend.regression import Regression
 from zoo_core.interfaces.batch import Outputs, TrainingData
-from zoo_core.interfaces.fitting import Grid, class_sums, embeddings_of
+from zoo_core.interfaces.fitting import Grid, class_sums, embeddings_of, settled_shares
 from zoo_core.interfaces.part import Parts, Settings
-from zoo_core.interfaces.roles import Choice, FinalClassifier
+from zoo_core.interfaces.roles import Choice
 
 # Seen classes. Validation may lower the trust below the first; below the second, they tell little of any other.
 TRUSTED_FROM, FEWEST_SEEN = 20, 4
 
 
-class KernelMeans(FinalClassifier):
+class KernelMeans(GrowingMeans):
     """score(x, c) = cos(whitened x, mean_c) + doubt_c.
 
     1. Whiten each dimension by its within-class variance plus `shrinkage` times the mean of those.
     2. Regress the seen classes' means on their vectors, under the kernel exp((cos - 1) / width).
-    3. An unseen class's mean is the prediction. A seen class's is its own, moved a little towards that.
+    3. An unseen class's mean is the prediction. A seen class's is its own, moved a little towards that, and further
+       if it has few rows.
     4. A prediction far from every seen class is a poor match even for its own rows, so an unseen class's
        score rises with the regression's predictive variance.
     5. With few seen classes, predictions are mere mixes of them. Unseen classes' scores are then multiplied by a
        `trust` below 1, so that they win the rows that are far from every seen class.
+    6. Shots and unlabelled rows move the means afterwards, as `GrowingMeans` and `pool.py` say.
 
     Shapes: embedding [batch, width], [classes, attributes] -> [batch, classes].
     Source: this project.
@@ -45,7 +47,7 @@ class KernelMeans(FinalClassifier):
     options: Options
 
     scale: Tensor
-    means: Tensor
+    settled: Tensor
     kernel_settings: Tensor
     trust: Tensor
 
@@ -53,7 +55,7 @@ class KernelMeans(FinalClassifier):
         super().__init__(options, parts)
         seen, width = parts.sizes.seen, parts.embedder.widths["embedding"]
         self.register_buffer("scale", torch.ones(width))
-        self.register_buffer("means", torch.zeros(seen, width))
+        self.register_buffer("settled", torch.ones(seen))
         self.register_buffer("kernel_settings", torch.ones(2))
         self.register_buffer("trust", torch.ones(()))
         self._last: tuple[list[float], Tensor, Regression] | None = None
@@ -62,6 +64,8 @@ class KernelMeans(FinalClassifier):
         rows = embeddings_of(self.parts, data)
         sums, counts = class_sums(rows, data.labels, data.seen)
         variance = (sums / counts)[data.labels].sub_(rows).square_().mean(0)
+        self.counts.copy_(counts[:, 0])
+        self.settled.copy_(settled_shares(data.labels, data.seen))
         level = variance.mean().clamp(min=1e-12)
         self._spaces = {}
         for shrinkage in self.options.shrinkage:
@@ -98,10 +102,6 @@ class KernelMeans(FinalClassifier):
         self.kernel_settings.copy_(torch.tensor([choice["width"], choice["ridge"] / choice["width"]]))
         self.trust.fill_(choice.get("trust", 1))
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
-        state.setdefault(f"{prefix}trust", torch.ones(()))  # format 1 may lack it
-        super()._load_from_state_dict(state, prefix, *arguments)
-
     def _predicted(self, regression: Regression, class_vectors: Tensor) -> Tensor:
         return regression(self.means)
 
@@ -113,16 +113,26 @@ class KernelMeans(FinalClassifier):
             self._last = settings, vectors, Regression.of(vectors, len(self.means), *settings)
         return self._last[2]
 
-    def class_side(self, class_vectors: Tensor) -> Tensor:
-        """Each class's unit mean and, in one more column, what is added to its score."""
+    def expected(self, class_vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         regression, seen = self._regression(class_vectors), len(self.means)
         means = self._predicted(regression, class_vectors)
-        means[:seen] = means[:seen].lerp(self.means, 1 - self.options.smoothing)
-        doubt = F.pad(self.options.doubt * self.kernel_settings[0].item() * regression.variance, (seen, 0))
-        side = torch.cat([F.normalize(means, dim=1), doubt.to(means)[:, None]], 1)
-        return torch.cat([side[:seen], self.trust * side[seen:]])
+        left_out = self.means - (self.means - means[:seen]) / (1 - regression.leverage[:, None]).to(means)
+        means[:seen] = left_out.lerp(
+            means[:seen].lerp(self.means, 1 - self.options.smoothing), self.settled[:, None]
+        )
+        doubts = F.pad(self.options.doubt * self.kernel_settings[0].item() * regression.variance, (seen, 0))
+        return means, doubts.to(means), left_out
+
+    def class_side(self, class_vectors: Tensor) -> Tensor:
+        """Each class's unit mean and, in one more column, what is added to its score."""
+        (means, doubts, _), seen = self.expected(class_vectors), len(self.means)
+        means, _, left = self.grown(means)
+        trust = F.pad(1 - (1 - self.trust) * left[seen:], (seen, 0), value=1)
+        added = trust * doubts * left - self.growth[1] * (1 - left)
+        return torch.cat([trust[:, None] * F.normalize(means, dim=1), added[:, None]], 1)
+
+    def unit_rows(self, embedded: Outputs) -> Tensor:
+        return F.normalize(embedded["embedding"] * self.scale, dim=1)
 
     def forward(self, embedded: Outputs, class_side: Tensor) -> Tensor:
-        return F.linear(
-            F.normalize(embedded["embedding"] * self.scale, dim=1), class_side[:, :-1], class_side[:, -1]
-        )
+        return F.linear(self.unit_rows(embedded), class_side[:, :-1], class_side[:, -1])

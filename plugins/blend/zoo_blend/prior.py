@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from zoo_blend.means import FEWEST_SEEN, KernelMeans
 from zoo_blend.regression import Regression
+from zoo_core.interfaces.additions import Additions
 from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.fitting import Grid
 from zoo_core.interfaces.part import Parts
@@ -17,6 +18,7 @@ from zoo_core.interfaces.roles import Choice
 # Pairs of prior and seen_prior, where rows are few. Under SURE, plain zero-shot alone says "seen or not".
 SURE = 512
 CAUTIOUS = ((SURE, 64), (SURE, 8), (SURE, 2), (SURE, 0), (32, 8), (32, 2), (12, 3))
+TAUGHT_PRIOR = 8
 LEARNT_WEIGHT = 6  # the prior at which zero-shot's margins are about those of the whitened cosine
 
 
@@ -44,12 +46,15 @@ class PriorMeans(KernelMeans):
 
     options: Options
 
+    per_class = ("gathered", "taught")
     prior: Tensor
     shared: Tensor
+    taught: Tensor  # the classes that were given labelled rows after the fit
 
     def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         self.reads_unscaled = parts.unscaled_sizes.features == parts.sizes.attributes
+        self.register_buffer("taught", torch.zeros(parts.sizes.classes, dtype=torch.bool))
         if self.reads_unscaled:
             self.register_buffer("prior", torch.zeros(2))
             self.register_buffer("shared", torch.tensor(False))
@@ -102,6 +107,17 @@ class PriorMeans(KernelMeans):
         if self.reads_unscaled:
             self.prior.copy_(torch.tensor([choice["prior"], choice["seen_prior"]]))
 
+    @property
+    def cosine_weight(self) -> float:
+        return 1 / (1 + self.prior[0].item()) if self.reads_unscaled else 1.0
+
+    def adapt(self, additions: Additions, choice: Choice) -> None:
+        """Under SURE, rows count only in the ranking of the seen classes. So a class that is given some joins that."""
+        if self.reads_unscaled and self.prior[0] >= SURE and additions.labelled:
+            self.prior[1].clamp_(max=TAUGHT_PRIOR)
+            self.taught[torch.cat([labels for _, labels in additions.labelled])] = True
+        super().adapt(additions, choice)
+
     def _predicted(self, regression: Regression, class_vectors: Tensor) -> Tensor:
         if not (self.reads_unscaled and self.prior[0]):
             return super()._predicted(regression, class_vectors)
@@ -126,9 +142,12 @@ class PriorMeans(KernelMeans):
         side, vectors = class_side.tensor_split([-rows.shape[1]], dim=1)
         learnt, cosines = super().forward(embedded, side), F.linear(rows, vectors)
         scores = torch.addcmul(learnt, cosines, self.prior[0])
-        ranked = torch.addcmul(learnt[:, :seen], cosines[:, :seen], self.prior[1])
-        ranked = ranked * (
-            (self.prior[0] + LEARNT_WEIGHT) / (self.prior[1] + LEARNT_WEIGHT)
-        )  # one temperature for all
-        shift = scores[:, :seen].amax(1, keepdim=True) - ranked.amax(1, keepdim=True)
-        return torch.cat([ranked + shift, scores[:, seen:]], 1) / (1 + self.prior[0])
+        stretch = (self.prior[0] + LEARNT_WEIGHT) / (
+            self.prior[1] + LEARNT_WEIGHT
+        )  # so that one temperature suits all
+        ranked = torch.addcmul(learnt, cosines, self.prior[1]) * stretch
+        others = ~self.taught & (torch.arange(len(side), device=side.device) >= seen)
+        best, ranked_best = (
+            each.masked_fill(others, -torch.inf).amax(1, keepdim=True) for each in (scores, ranked)
+        )
+        return torch.where(others, scores, ranked + (best - ranked_best)) / (1 + self.prior[0])

@@ -33,6 +33,7 @@ class Regression:
 
     factors: tuple[Tensor, ...]
     variance: Tensor
+    leverage: Tensor  # each seen class's weight in its own prediction
 
     def __call__(self, targets: Tensor) -> Tensor:
         """[seen, width] -> [classes, width]."""
@@ -53,7 +54,11 @@ class Regression:
         unseen = whole[seen:] @ inverse
         variance = 1 - (unseen * whole[seen:]).sum(1) - (1 / inverse.diagonal() - ridge).mean()
         # K (K + rI)^-1 = I - r (K + rI)^-1
-        return cls((torch.cat([(identity - ridge * inverse).float(), unseen.float()]),), variance)
+        return cls(
+            (torch.cat([(identity - ridge * inverse).float(), unseen.float()]),),
+            variance,
+            1 - ridge * inverse.diagonal(),
+        )
 
     @classmethod
     def sketched(cls, vectors: Tensor, seen: int, width: float, ridge: float, count: int = LANDMARKS) -> Self:
@@ -65,6 +70,5 @@ class Regression:
         solved = left @ torch.linalg.inv(left[:seen].T @ left[:seen] + ridge * identity)
         leverage, missed = (solved * left).sum(1), 1 - left.square().sum(1)
         left_out = missed[:seen] + ridge * leverage[:seen] / (1 - leverage[:seen])
-        return cls(
-            (solved.float(), left[:seen].T.float()), missed[seen:] + ridge * leverage[seen:] - left_out.mean()
-        )
+        variance = missed[seen:] + ridge * leverage[seen:] - left_out.mean()
+        return cls((solved.float(), left[:seen].T.float()), variance, leverage[:seen])

@@ -22,7 +22,7 @@ class MLPSoftmax(FinalClassifier):
     Source: Chen et al., ICML 2025.
     """
 
-    refits = True
+    refits = takes_shots = True
 
     class Options(Settings):
         hidden: Width = 256

@@ -66,7 +66,7 @@ def in_order_of(names: list[str] | None, given: Any, source: str) -> np.ndarray:
     return arrays.as_matrix(given, source)
 
 
-def gather(given: Any, names: list[str] | None, width: int, notes: list[str]) -> list[Source]:
+def gather(given: Any, names: list[str] | None, width: int, notes: list[str], heading: str) -> list[Source]:
     """In the order given. A photo's path starts as it was typed. `names` and `width` are of the model's features."""
     if isinstance(given, str | Path):
         given = [given]
@@ -99,7 +99,7 @@ def gather(given: Any, names: list[str] | None, width: int, notes: list[str]) ->
             sources.append(
                 mapped
                 if (mapped := _mapped(typed)) and mapped.width != width + 1
-                else _feature_file(typed, names, width, notes)
+                else _feature_file(typed, names, width, notes, heading)
             )
         else:
             problems.append(
@@ -111,7 +111,7 @@ def gather(given: Any, names: list[str] | None, width: int, notes: list[str]) ->
             sources.append(photos)
     for source in sources:
         problems += unreadable(list(map(Path, source))) if isinstance(source, list) else []
-    refuse("Nothing was predicted", problems)
+    refuse(heading, problems)
     return sources
 
 
@@ -144,7 +144,9 @@ def _mapped(typed: str) -> FeatureFile | None:
     return None
 
 
-def _feature_file(typed: str, names: list[str] | None, width: int, notes: list[str]) -> FeatureFile:
+def _feature_file(
+    typed: str, names: list[str] | None, width: int, notes: list[str], heading: str
+) -> FeatureFile:
     table, reading = (
         turned(read_table(Path(typed), Expected()), width=width),
         Reading(flags=False, notes=notes),
@@ -162,7 +164,7 @@ def _feature_file(typed: str, names: list[str] | None, width: int, notes: list[s
         values = table.matrix(chosen, reading.problems)
     else:
         values = read_features(table, columns, reading, width=width).values
-    refuse("Nothing was predicted", reading.problems)
+    refuse(heading, reading.problems)
     return FeatureFile.of(typed, values, table.backbone)
 
 

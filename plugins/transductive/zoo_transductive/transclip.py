@@ -1,0 +1,124 @@
+"""TransCLIP (Zanella, Gérin and Ben Ayed, 2024), as the last step of any recipe."""
+
+from itertools import product
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor
+from torch.nn import functional as F
+
+from zoo_core.interfaces.additions import Additions
+from zoo_core.interfaces.batch import Outputs
+from zoo_core.interfaces.fitting import CHUNK, Grid, class_sums
+from zoo_core.interfaces.options import Count, Width
+from zoo_core.interfaces.part import Parts, Settings
+from zoo_core.interfaces.roles import Choice, Refiner
+
+NEIGHBOURS, SUREST, SWEEPS = 3, 8, 5
+
+
+def log_likelihoods(rows: Tensor, means: Tensor, variance: Tensor) -> Tensor:
+    """l_ic = -sum_j (x_ij - mu_cj)^2 / 2 v_j, less the term that is the same for all classes."""
+    return F.linear(rows, means / variance, -(means.square() / variance).sum(1) / 2)
+
+
+def neighbour_graph(rows: Tensor) -> Tensor:
+    """W + W', sparse, where W_ij = x_i.x_j for the nearest other rows j of each row i."""
+    count, found = min(NEIGHBOURS, len(rows) - 1), []
+    for start in range(0, len(rows), CHUNK):
+        cosines = rows[start : start + CHUNK] @ rows.T
+        cosines.diagonal(start).fill_(-2)
+        found.append(cosines.topk(count))
+    values, ends = (torch.cat(each).flatten() for each in zip(*found, strict=True))
+    starts = torch.arange(len(rows), device=rows.device).repeat_interleave(count)
+    places = torch.stack([torch.cat([starts, ends]), torch.cat([ends, starts])])
+    return torch.sparse_coo_tensor(
+        places, values.repeat(2), (len(rows),) * 2, check_invariants=False
+    ).coalesce()
+
+
+class TransCLIP(Refiner):
+    """score(x, c) = the model's own + temperature l_c(x) / divisor, where l is a Gaussian's log-likelihood.
+
+    On the pool it alternates z_ic ~ p_ic exp(l_ic / divisor + ((W + W') z)_ic / 6) with mu_c = unit(sum_i z_ic x_i)
+    and one diagonal variance. The training rows join both sums, with `anchor` times the pool's weight.
+
+    Shapes: embedding [batch, width], scores [batch, classes] -> [batch, classes].
+    Source: Zanella, Gérin and Ben Ayed, NeurIPS 2024.
+    """
+
+    class Options(Settings):
+        divisor: Grid = Field(default=[50, 25, 12, 6], description="the paper's is 50")
+        anchor: Grid = Field(default=[1, 0.1])
+        rounds: Count = 10
+        most_rows: Width = Field(
+            default=20_000, description="of the pool, since the graph compares all pairs"
+        )
+        least_variance: PositiveFloat = Field(default=0.01, description="as a share of the mean variance")
+
+    options: Options
+
+    per_class = ("offsets", "means")
+    means: Tensor
+    variance: Tensor
+    weight: Tensor
+
+    def __init__(self, options: Options, parts: Parts) -> None:
+        super().__init__(options, parts)
+        width = parts.embedder.widths["embedding"]
+        self.register_buffer("means", torch.zeros(parts.sizes.classes, width))
+        self.register_buffer("variance", torch.ones(width))
+        self.register_buffer("weight", torch.zeros(()))
+
+    def choices(self) -> list[Choice]:
+        return [
+            {"divisor": each, "anchor": anchor}
+            for each, anchor in product(self.options.divisor, self.options.anchor)
+        ]
+
+    def adapt(self, additions: Additions, choice: Choice) -> None:
+        classifier, classes = self.parts.classifier, len(self.means)
+        side = classifier.class_side(additions.class_vectors)
+        step = -(-sum(len(each["embedding"]) for each in additions.unlabelled) // self.options.most_rows)
+        pool = [{name: values[::step] for name, values in each.items()} for each in additions.unlabelled]
+        rows = torch.cat([F.normalize(each["embedding"], dim=1) for each in pool])
+        log_p = (
+            (torch.cat([classifier(each, side) for each in pool]) - additions.offsets) / additions.temperature
+        ).log_softmax(1)
+
+        sums, counts, squares = (
+            torch.zeros_like(self.means),
+            rows.new_zeros(classes, 1),
+            torch.zeros_like(self.variance),
+        )
+        for embedded, labels in [*additions.training(), *additions.labelled]:
+            own = F.normalize(embedded["embedding"], dim=1)
+            more, number = class_sums(own, labels, classes)
+            sums, counts, squares = sums + more, counts + number, squares + own.square().sum(0)
+        weight = choice["anchor"] * len(rows) / counts.sum().clamp(min=1)
+        sums, counts, squares = weight * sums, weight * counts, weight * squares + rows.square().sum(0)
+
+        graph, z = neighbour_graph(rows), log_p.exp()
+        surest = z.topk(min(SUREST, len(rows)), dim=0)
+        means = F.normalize(
+            torch.where(counts > 0, sums, (surest.values[..., None] * rows[surest.indices]).sum(0)), dim=1
+        )
+        variance = torch.full_like(self.variance, 1 / rows.shape[1])
+        for _ in range(self.options.rounds):
+            logits = log_p + log_likelihoods(rows, means, variance) / choice["divisor"]
+            for _ in range(SWEEPS):
+                z = (logits + graph @ z / (2 * NEIGHBOURS)).softmax(1)
+            totals, weights = sums + z.T @ rows, counts + z.sum(0)[:, None]
+            means = F.normalize(totals, dim=1)
+            variance = (squares - (2 * totals * means - weights * means.square()).sum(0)) / weights.sum()
+            variance = variance.clamp(min=(self.options.least_variance * variance.mean()).clamp(min=1e-8))
+        self.means.copy_(means)
+        self.variance.copy_(variance)
+        self.weight.fill_(additions.temperature / choice["divisor"])
+
+    def forward(self, embedded: Outputs, scores: Tensor) -> Tensor:
+        """A class that came after the pool has no mean. It is given the likelihood of the model's own best other class."""
+        found = log_likelihoods(F.normalize(embedded["embedding"], dim=1), self.means, self.variance)
+        known = self.means.any(1)
+        usual = found.gather(1, scores.masked_fill(~known, -torch.inf).argmax(1, keepdim=True))
+        return scores + self.weight * (found - usual) * known

@@ -1,0 +1,62 @@
+"""Which of a split's shots and unlabelled rows a recipe trains on, and which it takes in once it is calibrated."""
+
+from dataclasses import replace
+from typing import Any
+
+from zoo_core.data.dataset import Dataset
+from zoo_core.data.settings import evidence_of
+from zoo_core.data.splits import Split
+from zoo_core.interfaces.data import Evidence, Inputs
+from zoo_core.interfaces.errors import ZooError
+from zoo_core.interfaces.progress import Progress
+from zoo_core.model.adaptation import Adaptation
+from zoo_core.model.fitted import FittedModel
+from zoo_core.recipes.check import Wiring, needs_of
+from zoo_core.recipes.recipe import Recipe, part_and_options
+from zoo_core.registry.catalogue import catalogue
+from zoo_core.registry.plugins import Registry
+
+
+def _classifier(recipe: Recipe, registry: Registry) -> Any:
+    return registry.part("classifier", recipe.parts["classifier"]["use"])
+
+
+def _trains_on_pool(recipe: Recipe, registry: Registry) -> bool:
+    needs = (Wiring(link, registry).needs for link in recipe.chain())
+    return any("unlabelled" in own for each in needs for slot, own in each.items() if slot != "refiner")
+
+
+def check_pool(recipe: Recipe, registry: Registry) -> None:
+    """Refuse a pool that nothing would read."""
+    if "unlabelled" in needs_of(recipe, registry) or _classifier(recipe, registry).adapts:
+        return
+    ways = [f"`--use refiner={name}`" for name in registry.parts["refiner"]]
+    for name in registry.parts["loss"] if "generator" in recipe.parts else ():
+        try:
+            part, options = part_and_options(registry, "loss", {"use": name})
+        except (ZooError, ValueError):
+            continue
+        ways += [f"`--use pool={name}`"] if "unlabelled" in part.needs(options) else []
+    raise ZooError(
+        f"{recipe.name} cannot learn from unlabelled rows. Add {' or '.join(ways)}, or run {catalogue().recommended}, "
+        "or leave out --unlabelled."
+    )
+
+
+def training_evidence(recipe: Recipe, split: Split, dataset: Dataset, registry: Registry) -> Evidence[Inputs]:
+    """Shots that no part takes as such are training rows like any other."""
+    classifier = _classifier(recipe, registry)
+    if not _trains_on_pool(recipe, registry):
+        split = replace(split, unlabelled=None, own_pool=False)
+    return evidence_of(split, dataset, shots_as_seen=not (classifier.takes_shots or classifier.adapts))
+
+
+def has_adaptation(recipe: Recipe, split: Split, registry: Registry) -> bool:
+    pool, adapts = split.own_pool or split.unlabelled is not None, _classifier(recipe, registry).adapts
+    return (pool and (adapts or "refiner" in recipe.parts)) or (adapts and split.shots is not None)
+
+
+def adaptation_of(fitted: FittedModel, split: Split, dataset: Dataset, progress: Progress) -> Adaptation:
+    evidence = evidence_of(split, dataset)
+    pool = evidence.unlabelled if evidence.unlabelled is not None and len(evidence.unlabelled) else None
+    return Adaptation(fitted, evidence.shots, pool, evidence, progress)
