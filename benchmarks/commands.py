@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -112,6 +113,34 @@ def many_classes(folder: Path) -> Figures:
     return found
 
 
+def large_pool(folder: Path) -> Figures:
+    """`blend` on 1,000 classes and 768 features, with 20,000 and 200,000 unlabelled rows."""
+    whole, found = made_up(16_000, 800, 200, 768, 64, tested=200_000), {}
+    few = replace(
+        whole,
+        features=whole.features[:18_000],
+        labels=whole.labels[:18_000],
+        test_seen=whole.test_seen[:2000],
+        test_unseen=whole.test_unseen[:0],
+    )
+    data = stored(few, folder / "data")
+    for rows in (20_000, 200_000):
+        np.save(folder / "pool.npy", whole.features[16_000 :: 200_000 // rows])
+        command = [
+            ZOO,
+            "run",
+            "blend",
+            "--dataset",
+            data,
+            "--unlabelled",
+            folder / "pool.npy",
+            "--out",
+            folder / str(rows),
+        ]
+        found[f"{rows}_s"], found[f"{rows}_gb"] = measure(command)
+    return found
+
+
 def sweep(folder: Path) -> Figures:
     """`eszsl` at APY's size; then, for the skipping, on a small set."""
     data = stored(made_up(5932, 20, 12, 2048, 64), folder / "data")
@@ -164,7 +193,17 @@ def ray(folder: Path) -> Figures:
 
 CASES: dict[str, Callable[[Path], Figures]] = {
     case.__name__: case
-    for case in (memory, checkpoint, first_prediction, many_predictions, imagenet, many_classes, sweep, ray)
+    for case in (
+        memory,
+        checkpoint,
+        first_prediction,
+        many_predictions,
+        imagenet,
+        many_classes,
+        large_pool,
+        sweep,
+        ray,
+    )
 }
 
 

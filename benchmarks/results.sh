@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Regenerates the tables of docs/results.md: results.sh DATA [OUT [methods|chain|ablations|redrawn|shared|photos]...]
+# Regenerates the tables of docs/results.md: results.sh DATA [OUT [methods|chain|ablations|redrawn|shared|settings|photos]...]
 # DATA holds FLO-resnet50/, CUB-vgg/, DTD-clip/, SUN397-clip/ and CUB50-images.zip. Runs that have finished in OUT are skipped.
 set -euo pipefail
 data=$1 out=${2:-runs/results}
@@ -54,12 +54,22 @@ shared() {
         --dataset "$data/DTD-clip" --dataset "$data/SUN397-clip" --dataset "$out/CUB50-siglip" "${on_ray[@]}" --out "$out/shared"
 }
 
+settings() {
+    local sets=(--dataset "$flo" --dataset "$cub" --dataset "$data/DTD-clip" --dataset "$data/SUN397-clip")
+    local pooled=(--method blend --method transclip --method bivaegan --unlabelled test --device cpu --ray local)
+    zoo sweep "${pooled[@]}" "${sets[@]}" --out "$out/settings/pool"
+    zoo sweep "${pooled[@]}" --dataset "$cub" --semantics sent --out "$out/settings/pool-sent"
+    zoo sweep --method blend --grid shots=0,1,2,5,10 "${sets[@]}" --device cpu --ray local --out "$out/settings/shots"
+    zoo sweep --method blend --grid shots=0,1,2,5,10 --dataset "$cub" --semantics sent --device cpu --ray local \
+        --out "$out/settings/shots-sent"
+}
+
 photos() {
     cub50 CUB50 --backbone resnet18.a1_in1k
     zoo sweep --method tik --grid input=features,images --dataset "$out/CUB50" "${on_ray[@]}" --out "$out/photos"
 }
 
-for table in ${@:-methods chain ablations redrawn shared photos}; do
+for table in ${@:-methods chain ablations redrawn shared settings photos}; do
     "$table" >&2
     zoo report "$out/$table" --format md
 done

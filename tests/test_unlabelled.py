@@ -166,6 +166,11 @@ def test_a_bad_pool_does_no_harm(rough, kind):
     )
 
 
+def test_a_separate_pool_leaves_the_first_validation_as_it_was(rough):
+    np.save("pool.npy", np.ones((1, 48)))
+    assert zoo_core.run("blend", rough[0], unlabelled="pool.npy").validation == rough[1].validation
+
+
 def test_a_classifier_takes_unlabelled_rows(rough):
     data = load_dataset(rough[0])
     train, test = data.trainval, np.concatenate([data.test_seen, data.test_unseen])

@@ -20,3 +20,4 @@ class Additions:
     class_vectors: Tensor
     offsets: Tensor  # [classes]: what the calibration takes off the classifier's scores
     temperature: float
+    scored: bool  # whether the unlabelled rows are the very ones that the model will be scored on

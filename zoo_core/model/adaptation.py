@@ -24,6 +24,7 @@ class Adaptation:
         unlabelled: Inputs | None,
         training: Labelled[Inputs] | None,
         progress: Progress,
+        scored: bool = False,
     ) -> None:
         self._fitted, self._progress, model = fitted, progress, fitted.model
         self._refiner = model.refiner if unlabelled is not None else None
@@ -35,6 +36,7 @@ class Adaptation:
             model.scaled_class_vectors(),
             fitted.offsets + (model.refiner.offsets if model.refiner else 0),
             fitted.temperature or self._guessed_temperature(pool),
+            scored,
         )
         self._start = deepcopy(model.final_classifier.state_dict())
 

@@ -13,12 +13,12 @@ from zoo_core.data.settings import Setting, held_out_of
 from zoo_core.data.splits import Split, can_validate
 from zoo_core.evaluation import calibration as rules
 from zoo_core.evaluation.metrics import Evaluation, Predictions
-from zoo_core.evaluation.probabilities import Sample, temperature_of
+from zoo_core.evaluation.probabilities import temperature_of
 from zoo_core.evaluation.selection import Candidate, ValidationSelector, rule_for
 from zoo_core.model.fitted import FittedModel
 from zoo_core.model.network import Model
 from zoo_core.recipes.recipe import Recipe
-from zoo_core.runs.evidence import adaptation_of, has_adaptation, training_evidence
+from zoo_core.runs.evidence import each_adaptation, has_adaptation, training_evidence, trains_on_pool
 from zoo_core.training.trainer import Trainer
 
 MOST_EPOCHS = 20
@@ -107,8 +107,14 @@ class _Validation:
         """The last fold's model, and each fold's evaluations and samples of scores."""
         dataset, trainer = self.dataset, self.trainer
         passes, folds, samples = max(self.recipe.folds, SMALL_PASSES * self.repeats), [], []
+        # A pool that only comes later has no say in this choice, and takes none of its rows.
+        setting = (
+            self.setting
+            if trains_on_pool(self.recipe, trainer.registry)
+            else replace(self.setting, unlabelled=None)
+        )
         for fold in range(passes):
-            split = self.setting.validation(dataset, trainer.seed, fold) if fold else self.first
+            split = setting.validation(dataset, trainer.seed, fold)
             evidence = training_evidence(self.recipe, split, dataset, trainer.registry)
             model = trainer.build(self.recipe, evidence)
             selector = ValidationSelector(
@@ -120,7 +126,7 @@ class _Validation:
             )
             folds.append(selector.evaluations(split.seen))
             samples.append(selector.samples())
-            if has_adaptation(self.recipe, split, trainer.registry) and not self.recipe.stages:
+            if has_adaptation(self.recipe, self.first, trainer.registry) and not self.recipe.stages:
                 self.models.append(model)
         return model, folds, samples
 
@@ -152,58 +158,39 @@ class _Validation:
 
         Its calibration is on top of the first. A separate pool gets none, since it may be unlike these.
         """
-        trainer, folds, samples = self.trainer, dict[int, list[Evaluation]](), dict[int, list[Tensor]]()
+        trainer, folds = self.trainer, []
         for fold in range(passes):
             split = self.setting.validation(self.dataset, trainer.seed, fold)
-            if self.models:
-                (model := self.models.pop(0)).final_classifier.choose(best.choice)
-            else:
-                evidence = training_evidence(self.recipe, split, self.dataset, trainer.registry)
-                model = trainer.build(self.recipe, evidence)
-                done = trainer.fit(model, evidence, name=f"adaptation {fold + 1}", epochs=best.epoch)
-                model.fit_classifier(done.data, best.choice)
-            adaptation = adaptation_of(
-                FittedModel.of(model, best.calibration, best.temperature),
-                split,
-                self.dataset,
-                trainer.progress,
-            )
-            rows, choices = held_out_of(split, self.dataset), adaptation.choices()
-            with torch.no_grad():
-                embedded = list(map(model, model.batches(rows.inputs, trainer.progress)))
-            for number, choice in enumerate(choices):
-                sample = Sample(len(rows), len(split.classes))
-                chunks = map(sample.taken_from, adaptation.with_choice(choice).scores_of_embedded(embedded))
-                folds.setdefault(number, []).append(
-                    Evaluation(Predictions.of(chunks, split.seen), rows.labels.numpy(), split.seen)
-                )
-                samples.setdefault(number, []).append(sample.scores())
+            model = self.models.pop(0) if self.models else self._fitted(split, best, f"adaptation {fold + 1}")
+            model.final_classifier.choose(best.choice)
+            fitted = FittedModel.of(model, best.calibration, best.temperature)
+            folds.append(list(each_adaptation(fitted, split, self.dataset, trainer.progress)))
         calibrates = self.has_both and self.setting.unlabelled != "separate"
         rule = rule_for(model, best.choice, self.rule) if calibrates else rules.uncalibrated
-        found = [
-            Candidate.of(best.epoch, choice, folds[number], rule) for number, choice in enumerate(choices)
-        ]
-        number = max(range(len(found)), key=lambda number: found[number].harmonic)
-        pooled, final = Evaluation.pooled(folds[number]), self.setting.final(self.dataset, trainer.seed)
-        # The correction for the share of unseen classes follows the new scores' scale, in place of the old.
-        change = (
-            rules.correction(pooled, self.first, final) - before
-            if rule is self.rule and self.has_both
-            else 0.0
+        found = []
+        for outcomes in zip(*folds, strict=True):
+            choices, evaluations, samples = zip(*outcomes, strict=True)
+            found.append((Candidate.of(best.epoch, choices[0], evaluations, rule), evaluations, samples))
+        chosen, evaluations, samples = max(found, key=lambda each: each[0].harmonic)
+        pooled = Evaluation.pooled(evaluations)
+        if (
+            calibrates and rule is self.rule
+        ):  # the correction follows the new scores' scale, in place of the old
+            final = self.setting.final(self.dataset, trainer.seed)
+            chosen = replace(chosen, correction=rules.correction(pooled, self.first, final) - before)
+        return replace(chosen, temperature=self._temperature(chosen, pooled, list(samples)))
+
+    def _fitted(self, split: Split, best: Candidate, name: str) -> Model:
+        evidence = training_evidence(self.recipe, split, self.dataset, self.trainer.registry)
+        model = self.trainer.build(self.recipe, evidence)
+        model.fit_classifier(
+            self.trainer.fit(model, evidence, name=name, epochs=best.epoch).data, best.choice
         )
-        return replace(
-            found[number],
-            correction=change,
-            temperature=self._temperature(found[number], pooled, samples[number]),
-        )
+        return model
 
     def _gaps(self, split: Split, best: Candidate) -> np.ndarray:
-        evidence, rows = (
-            training_evidence(self.recipe, split, self.dataset, self.trainer.registry),
-            held_out_of(split, self.dataset).inputs,
+        fitted, rows = (
+            FittedModel.of(self._fitted(split, best, "calibration")),
+            held_out_of(split, self.dataset),
         )
-        model = self.trainer.build(self.recipe, evidence)
-        model.fit_classifier(self.trainer.fit(model, evidence, name="calibration").data, best.choice)
-        return Predictions.of(
-            FittedModel.of(model).scores(rows, self.trainer.progress, zsl=True), split.seen
-        ).gap
+        return Predictions.of(fitted.scores(rows.inputs, self.trainer.progress, zsl=True), split.seen).gap

@@ -95,7 +95,7 @@ class GrowingMeans(FinalClassifier):
             )
             for each in additions.unlabelled
         ]
-        sums, counts, belief = pool.gathered_from(chunks, prior, temperature)
+        sums, counts, belief = pool.gathered_from(chunks, prior, temperature, additions.scored)
         # As many labelled rows as move a mean this share of the way to that of its pool rows.
         share = choice["pool"] * belief * counts / (counts + rows)
         weights = worth * share / (1 - share)

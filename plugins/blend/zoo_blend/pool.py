@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 ROUNDS, CANDIDATES, SHARPNESS = 10, 32, 50.0
-# As shares of a row's usual cosine to its own class's mean:
-LEAST_MARGIN, SOFTNESS = 0.15, 0.05
-LEAST_DEVIATION = -0.2  # of the unseen classes' agreement with their predictions, from that of the seen ones
+SOFTNESS = 0.05
 SEEN_AGREEMENT = 0.7  # the least cosine between a seen class's mean and that of its pool rows
+# The guards for unseen classes, where there is one for three seen classes or fewer, and where there is one for two.
+# The more there are, the more easily stray rows find one that fits. A pool that is itself scored gets the first.
+LEAST_MARGIN = 0.15, 0.25  # as shares of a row's usual cosine to its class's mean
+LEAST_DEVIATION = -0.05, 0.5  # of their agreement with their predictions, from that of the seen classes
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,9 @@ class Chunk:
         self.weights = (sharpness * (self.rest + self.cosines + bonuses) + shares).softmax(1)
 
 
-def gathered_from(chunks: list[Chunk], prior: Prior, temperature: float) -> tuple[Tensor, Tensor, Tensor]:
+def gathered_from(
+    chunks: list[Chunk], prior: Prior, temperature: float, scored: bool
+) -> tuple[Tensor, Tensor, Tensor]:
     """Each class's weighted sum of rows, its weight, and how far from 0 to 1 they can be believed."""
     classes, sharpness = len(prior.means), SHARPNESS * min(1, 0.035 / temperature)
 
@@ -75,9 +80,13 @@ def gathered_from(chunks: list[Chunk], prior: Prior, temperature: float) -> tupl
             [chunk.spread(each, classes).sum(0) for chunk, each in zip(chunks, values, strict=True)]
         ).sum(0)
 
+    least_margin, least_deviation = (
+        float(np.interp(0 if scored else classes / prior.seen - 1, (1 / 3, 1 / 2), ends))
+        for ends in (LEAST_MARGIN, LEAST_DEVIATION)
+    )
     # An unseen class's rows must fit it clearly better than any seen class, or they are strays of those.
     margins = summed([each.weights * (each.cosines - each.nearest_seen) for each in chunks]) / (counts + 1e-6)
-    belief = torch.sigmoid((margins / prior.usual - LEAST_MARGIN) / SOFTNESS)
+    belief = torch.sigmoid((margins / prior.usual - least_margin) / SOFTNESS)
     # Rows must lie near where their class was expected, or they are of no known class. One unseen class's prediction
     # is too rough to tell, so those are judged together. The length of a sum is taken without each row's own noise.
     lengths = (
@@ -87,6 +96,6 @@ def gathered_from(chunks: list[Chunk], prior: Prior, temperature: float) -> tupl
     weights = (counts.clamp(max=10) * belief)[seen:]
     together = (agreement[seen:] * weights).sum() / weights.sum().clamp(min=1e-12)
     deviations = (together - prior.agreements.mean()) / prior.agreements.std().clamp(min=0.02)
-    belief[seen:] *= torch.sigmoid((deviations - LEAST_DEVIATION) / 0.15)
+    belief[seen:] *= torch.sigmoid((deviations - least_deviation) / 0.12)
     belief[:seen] = torch.sigmoid((agreement[:seen] - SEEN_AGREEMENT) / SOFTNESS)
     return sums, counts, belief
