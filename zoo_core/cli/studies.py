@@ -89,6 +89,12 @@ def _conclude(
     with shared.output() as out:
         entries = carry_out()
         print(zoo_core.report(folder, "json" if as_json else "table", against=against), file=out)
+    if any("shots=" in entry["variant"] for entry in entries) and find_spec("matplotlib"):
+        from zoo_core.reporting.report import save_shots_curve
+        from zoo_core.reporting.summary import summarise
+
+        if save_shots_curve(summarise([folder], []), Path(folder)):
+            click.echo(harmless(f"The curve is drawn in {Path(folder, 'shots.png')}"), err=True)
     if failed := sum(bool(entry["error"]) for entry in entries):
         raise ZooError(f"{failed} of {len(entries)} runs failed. Repeating the command tries those again.")
 
@@ -111,12 +117,6 @@ def sweep(as_json: bool, against: str | None, **arguments: Any) -> None:
     _conclude(
         lambda: zoo_core.sweep(**arguments, progress=shared.terminal()), arguments["out"], as_json, against
     )
-    if "shots" in arguments["grid"] and find_spec("matplotlib"):
-        from zoo_core.reporting.report import save_shots_curve
-        from zoo_core.reporting.summary import summarise
-
-        if save_shots_curve(summarise([out := Path(arguments["out"])], []), out):
-            click.echo(harmless(f"The curve is drawn in {out / 'shots.png'}"), err=True)
 
 
 @click.command()

@@ -29,7 +29,7 @@ def _classifier(recipe: Recipe, registry: Registry) -> Any:
     return registry.part("classifier", recipe.parts["classifier"]["use"])
 
 
-def trains_on_pool(recipe: Recipe, registry: Registry) -> bool:
+def _trains_on_pool(recipe: Recipe, registry: Registry) -> bool:
     needs = (Wiring(link, registry).needs for link in recipe.chain())
     return any("unlabelled" in own for each in needs for slot, own in each.items() if slot != "refiner")
 
@@ -51,10 +51,19 @@ def check_pool(recipe: Recipe, registry: Registry) -> None:
     )
 
 
+def first_pass(recipe: Recipe, split: Split, dataset: Dataset, registry: Registry) -> Split:
+    """A fold for choosing what comes before any adaptation. Rows that only that will take are scored here too."""
+    if _trains_on_pool(recipe, registry) or not has_adaptation(recipe, split, registry):
+        return split
+    shots = None if _classifier(recipe, registry).adapts else split.shots
+    taken = split.train if shots is None else np.append(split.train, shots)
+    return replace(split, held_out=np.setdiff1d(dataset.trainval, taken), shots=shots, unlabelled=None)
+
+
 def training_evidence(recipe: Recipe, split: Split, dataset: Dataset, registry: Registry) -> Evidence[Inputs]:
     """Shots that no part takes as such are training rows like any other."""
     classifier = _classifier(recipe, registry)
-    if not trains_on_pool(recipe, registry):
+    if not _trains_on_pool(recipe, registry):
         split = replace(split, unlabelled=None, own_pool=False)
     return evidence_of(split, dataset, shots_as_seen=not (classifier.takes_shots or classifier.adapts))
 

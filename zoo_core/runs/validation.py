@@ -18,7 +18,7 @@ from zoo_core.evaluation.selection import Candidate, ValidationSelector, rule_fo
 from zoo_core.model.fitted import FittedModel
 from zoo_core.model.network import Model
 from zoo_core.recipes.recipe import Recipe
-from zoo_core.runs.evidence import each_adaptation, has_adaptation, training_evidence, trains_on_pool
+from zoo_core.runs.evidence import each_adaptation, first_pass, has_adaptation, training_evidence
 from zoo_core.training.trainer import Trainer
 
 MOST_EPOCHS = 20
@@ -107,14 +107,10 @@ class _Validation:
         """The last fold's model, and each fold's evaluations and samples of scores."""
         dataset, trainer = self.dataset, self.trainer
         passes, folds, samples = max(self.recipe.folds, SMALL_PASSES * self.repeats), [], []
-        # A pool that only comes later has no say in this choice, and takes none of its rows.
-        setting = (
-            self.setting
-            if trains_on_pool(self.recipe, trainer.registry)
-            else replace(self.setting, unlabelled=None)
-        )
         for fold in range(passes):
-            split = setting.validation(dataset, trainer.seed, fold)
+            split = first_pass(
+                self.recipe, self.setting.validation(dataset, trainer.seed, fold), dataset, trainer.registry
+            )
             evidence = training_evidence(self.recipe, split, dataset, trainer.registry)
             model = trainer.build(self.recipe, evidence)
             selector = ValidationSelector(

@@ -11,7 +11,7 @@ ROUNDS, CANDIDATES, SHARPNESS = 10, 32, 50.0
 SOFTNESS = 0.05
 SEEN_AGREEMENT = 0.7  # the least cosine between a seen class's mean and that of its pool rows
 # The guards for unseen classes, where there is one for three seen classes or fewer, and where there is one for two.
-# The more there are, the more easily stray rows find one that fits. A pool that is itself scored gets the first.
+# The more there are, the more easily stray rows find one that fits.
 LEAST_MARGIN = 0.15, 0.25  # as shares of a row's usual cosine to its class's mean
 LEAST_DEVIATION = -0.05, 0.5  # of their agreement with their predictions, from that of the seen classes
 
@@ -81,9 +81,11 @@ def gathered_from(
         ).sum(0)
 
     least_margin, least_deviation = (
-        float(np.interp(0 if scored else classes / prior.seen - 1, (1 / 3, 1 / 2), ends))
+        float(np.interp(classes / prior.seen - 1, (1 / 3, 1 / 2), ends))
         for ends in (LEAST_MARGIN, LEAST_DEVIATION)
     )
+    if scored:  # then it holds no stranger, and what it lacks does not matter
+        least_margin, least_deviation = 0.1, -np.inf
     # An unseen class's rows must fit it clearly better than any seen class, or they are strays of those.
     margins = summed([each.weights * (each.cosines - each.nearest_seen) for each in chunks]) / (counts + 1e-6)
     belief = torch.sigmoid((margins / prior.usual - least_margin) / SOFTNESS)

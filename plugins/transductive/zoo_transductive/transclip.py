@@ -15,6 +15,7 @@ from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Choice, Refiner
 
 NEIGHBOURS, SUREST, SWEEPS = 3, 8, 5
+LEAST_ROWS, LEAST_MARGIN = 3, 0.1
 
 
 def log_likelihoods(rows: Tensor, means: Tensor, variance: Tensor) -> Tensor:
@@ -42,6 +43,7 @@ class TransCLIP(Refiner):
 
     On the pool it alternates z_ic ~ p_ic exp(l_ic / divisor + ((W + W') z)_ic / 6) with mu_c = unit(sum_i z_ic x_i)
     and one diagonal variance. The training rows join both sums, with `anchor` times the pool's weight.
+    A pool that is not itself scored may lack classes, so there only those that it bears out are refined.
 
     Shapes: embedding [batch, width], scores [batch, classes] -> [batch, classes].
     Source: Zanella, Gérin and Ben Ayed, NeurIPS 2024.
@@ -96,6 +98,7 @@ class TransCLIP(Refiner):
             more, number = class_sums(own, labels, classes)
             sums, counts, squares = sums + more, counts + number, squares + own.square().sum(0)
         weight = choice["anchor"] * len(rows) / counts.sum().clamp(min=1)
+        weight = weight if additions.scored else weight.clamp(min=1)
         sums, counts, squares = weight * sums, weight * counts, weight * squares + rows.square().sum(0)
 
         graph, z = neighbour_graph(rows), log_p.exp()
@@ -113,12 +116,25 @@ class TransCLIP(Refiner):
             variance = (squares - (2 * totals * means - weights * means.square()).sum(0)) / weights.sum()
             variance = variance.clamp(min=(self.options.least_variance * variance.mean()).clamp(min=1e-8))
         self.means.copy_(means)
+        if not additions.scored:
+            self.means *= self._believed(rows, z, counts[:, 0] > 0)[:, None]
         self.variance.copy_(variance)
         self.weight.fill_(additions.temperature / choice["divisor"])
 
+    def _believed(self, rows: Tensor, z: Tensor, labelled: Tensor) -> Tensor:
+        """The classes with labelled rows, and those with pool rows that are closer to each other than to any such."""
+        counts, own = z.sum(0), z.square().sum(0)
+        cohesion = (
+            (((z.T @ rows).square().sum(1) - own) / (counts.square() - own).clamp(min=1e-6))
+            .clamp(min=0)
+            .sqrt()
+        )
+        nearest = (rows @ self.means.T * labelled).amax(1) @ z / counts.clamp(min=1e-6)
+        return labelled | ((counts >= LEAST_ROWS) & (nearest < (1 - LEAST_MARGIN) * cohesion))
+
     def forward(self, embedded: Outputs, scores: Tensor) -> Tensor:
-        """A class that came after the pool has no mean. It is given the likelihood of the model's own best other class."""
+        """The believed classes are ranked anew, with their best score as it was. The others keep theirs."""
         found = log_likelihoods(F.normalize(embedded["embedding"], dim=1), self.means, self.variance)
-        known = self.means.any(1)
-        usual = found.gather(1, scores.masked_fill(~known, -torch.inf).argmax(1, keepdim=True))
-        return scores + self.weight * (found - usual) * known
+        refined, others = scores + self.weight * found, ~self.means.any(1)
+        before, after = (each.masked_fill(others, -1e30).amax(1, keepdim=True) for each in (scores, refined))
+        return torch.where(others, scores, refined + (before - after))
