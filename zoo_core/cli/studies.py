@@ -139,7 +139,9 @@ def ablate(as_json: bool, **arguments: Any) -> None:
 
 @click.command()
 @click.argument("method")
-@click.option("--dataset", metavar="NAME|PATH", required=True)
+@click.option(
+    "--dataset", metavar="NAME|PATH", required=True, multiple=True, help="With several, their mean H counts."
+)
 @click.option("--out", metavar="DIR", required=True, help="Holds the study, and the best recipe.")
 @click.option(
     "--trials",
@@ -170,7 +172,7 @@ def tune(as_json: bool, **arguments: Any) -> None:
         head = "Validation H went from {start:.1f} to {best:.1f} in {trials} trials ({pruned} pruned)".format(
             **found
         )
-        way = f"Score it with: zoo run {found['recipe']} --dataset {arguments['dataset']}"
+        way = f"Score it with: zoo run {found['recipe']} --dataset {arguments['dataset'][0]}"
         return "\n".join(filter(None, [head, table(found["settings"].items()), way]))
 
     shared.report(lambda: zoo_core.tune(**arguments, progress=shared.terminal()), text, as_json)

@@ -34,6 +34,7 @@ class Candidate:
     correction: float = 0.0  # what the final model adds to the calibration
     temperature: float | None = None
     adapted: "Candidate | None" = None  # how it went on to take in shots and a pool
+    scaling: str | None = None  # the column_scaler that validation added
 
     @classmethod
     def of(cls, epoch: int, choice: dict[str, float], folds: Sequence[Evaluation], rule: Rule) -> "Candidate":
@@ -52,7 +53,7 @@ class Candidate:
         return {
             key: value
             for key, value in asdict(self).items()
-            if key not in ("correction", "temperature", "adapted")
+            if key not in ("correction", "temperature", "adapted", "scaling")
         }
 
 

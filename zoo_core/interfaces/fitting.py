@@ -30,6 +30,12 @@ def embeddings_of(parts: Parts, data: TrainingData) -> Tensor:
     return torch.cat([parts.embedder(rows)["embedding"] for rows in data.inputs.split(CHUNK)])
 
 
+def synthetic_labels(data: TrainingData, per_class: int) -> Tensor:
+    """`per_class` of each unseen class, and fewer of a seen class that has few rows."""
+    shares = F.pad(settled_shares(data.labels, data.seen), (0, len(data.class_vectors) - data.seen))
+    return torch.repeat_interleave((per_class * (1 - shares)).round().long())
+
+
 @torch.no_grad()
 def real_and_synthetic(parts: Parts, data: TrainingData, per_class: int) -> tuple[Tensor, Tensor]:
     """Embeddings and labels of every real row, then of `per_class` synthetic rows of each unseen class.
@@ -37,8 +43,7 @@ def real_and_synthetic(parts: Parts, data: TrainingData, per_class: int) -> tupl
     A seen class with few rows is topped up with synthetic ones. Shots come last, repeated so that `PRIOR_ROWS` of
     them weigh as much as their class's synthetic rows.
     """
-    shares = F.pad(settled_shares(data.labels, data.seen), (0, len(data.class_vectors) - data.seen))
-    labels = torch.cat([data.labels, torch.repeat_interleave((per_class * (1 - shares)).round().long())])
+    labels = torch.cat([data.labels, synthetic_labels(data, per_class)])
     embeddings = data.class_vectors.new_empty(len(labels), parts.embedder.widths["embedding"])
     real = len(data)
     for target, rows in zip(embeddings[:real].split(CHUNK), data.inputs.split(CHUNK), strict=True):

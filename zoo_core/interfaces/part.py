@@ -14,7 +14,7 @@ from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.options import Settings as Settings
 
 if TYPE_CHECKING:
-    from zoo_core.interfaces.batch import Batch
+    from zoo_core.interfaces.batch import Batch, TrainingData
     from zoo_core.interfaces.roles import Comparator, Critic, Embedder, FinalClassifier, Generator
 
 
@@ -102,6 +102,9 @@ class Part(nn.Module):
 
     def load_pretrained(self) -> None:
         """Take on weights from elsewhere. Called before training, and never when a saved model is opened."""
+
+    def warm_start(self, data: TrainingData) -> None:
+        """Set first weights from the pass's training data. Called without gradients, the embedder's first."""
 
     def begin_stage(self) -> None:
         """Called as each stage that trains this part starts."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import torch
 from safetensors.torch import load_file
@@ -26,7 +26,7 @@ from zoo_core.registry.plugins import Registry
 from zoo_core.system.tensors import save_tensors
 
 CPU = torch.device("cpu")
-SCALED = {"feature_scaler": "features", "class_scaler": "attributes"}
+SCALED = {"column_scaler": "features", "feature_scaler": "features", "class_scaler": "attributes"}
 ROWS_AT_ONCE = 1024
 
 
@@ -88,6 +88,8 @@ class Model(nn.Module):
             role, table = self._tables[slot]
             part, options = part_and_options(self.registry, role, table)
             width = [getattr(self.sizes, SCALED[slot])] if slot in SCALED else []
+            if slot == "feature_scaler" and "column_scaler" in self.parts:
+                width = [self._scaler("column_scaler").width]
             with seeded(derive(self.seed, "start", slot), CPU):
                 self._built[slot] = part(options, self.parts, *width)
             self._built[slot].label = self.parts.describe(slot)
@@ -153,7 +155,7 @@ class Model(nn.Module):
     def forward(self, batch: Tensor) -> Outputs:
         """The embedder's outputs for one of `batches`."""
         rows = self._from_upstream(batch)
-        outputs = self.parts.embed(self._scale("feature_scaler", rows))
+        outputs = self.parts.embed(self._scale("feature_scaler", self._scale("column_scaler", rows)))
         return outputs | {"unscaled": rows} if self.final_classifier.reads_unscaled else outputs
 
     def _from_upstream(self, batch: Tensor) -> Tensor:
@@ -180,7 +182,9 @@ class Model(nn.Module):
         return inputs if isinstance(inputs, Photos) else inputs.to(self.device)
 
     def _scale_features(self, rows: Inputs) -> Inputs:
-        return rows if isinstance(rows, Photos) else self._scale_all("feature_scaler", rows)
+        if isinstance(rows, Photos):
+            return rows
+        return self._scale_all("feature_scaler", self._scale_all("column_scaler", rows))
 
     @torch.no_grad()
     def scaled(self, inputs: Inputs, progress: Progress) -> Inputs:
@@ -201,6 +205,14 @@ class Model(nn.Module):
         for slot in self.parts:
             with seeded(derive(self.seed, "pretrained"), self.device):
                 self.parts[slot].load_pretrained()
+
+    @torch.no_grad()
+    def warm_start(self, data: TrainingData) -> None:
+        """Let each part set its first weights. A checkpoint's then replace them."""
+        for slot in dict.fromkeys(["embedder", *self.parts]):
+            part = self.parts[slot].eval()
+            with seeded(derive(self.seed, "warm", slot), self.device), left_unchanged(part.label, data):
+                part.warm_start(data)
 
     def pretrained_weights(self) -> dict[str, Tensor]:
         """The weights of the parts that take on any, under each key that they have in this model."""
@@ -250,15 +262,18 @@ class Model(nn.Module):
         vectors = self.class_vectors[: self.sizes.seen]
         if not embedded:
             self.units.fit(vectors, rows, labels)
-        classes = self.units(vectors), torch.arange(len(vectors), device=self.device)
-        fitted_on: dict[str, Any] = {"feature_scaler": (rows, labels), "class_scaler": classes}
-        for slot, given in fitted_on.items():
-            if slot in self.parts:
-                with (
-                    seeded(derive(self.seed, "fit", slot), self.device),
-                    left_unchanged(self.parts.describe(slot), given),
-                ):
-                    self._scaler(slot).fit(*given)
+        self._fit_scaler("class_scaler", self.units(vectors), torch.arange(len(vectors), device=self.device))
+        if isinstance(rows, Tensor):
+            self._fit_scaler("column_scaler", rows, labels)
+            self._fit_scaler("feature_scaler", self._scale_all("column_scaler", rows), labels)
+
+    def _fit_scaler(self, slot: str, rows: Tensor, labels: Tensor) -> None:
+        if slot in self.parts:
+            with (
+                seeded(derive(self.seed, "fit", slot), self.device),
+                left_unchanged(self.parts.describe(slot), rows, labels),
+            ):
+                self._scaler(slot).fit(rows, labels)
 
     def fit_classifier(self, data: TrainingData, choice: Choice | None = None) -> Choice:
         """Fit the final classifier, and return the choice that it has taken on."""

@@ -98,7 +98,7 @@ class Wiring:
         self.readers: dict[str, str] = {}  # for each need, a part that has it
         for slot, role, table in recipe.slots():
             part, options = part_and_options(registry, role, table)
-            self.needs[slot] = part.needs(options) + (["features"] if slot == "feature_scaler" else [])
+            self.needs[slot] = part.needs(options) + ["features"] * (slot in ("column_scaler", "feature_scaler"))
             self.offers |= {slot, *(f"{slot}.{offer}" for offer in part.offers(options))}
             self.names[slot] = f"{slot} ('{table['use']}')"
             if issubclass(part, Loss):
@@ -115,6 +115,12 @@ class Wiring:
             f"There is no {slot}. Add one with `--use {slot}=PART`. {suggest('', self.registry.parts[slot])}"
             for slot in ("embedder", "classifier")
             if slot not in self.recipe.parts
+        ]
+        scalers = self.registry.parts["scaler"]
+        found += [
+            f"scalings names '{name}', which is no scaler. {suggest(name, scalers)}"
+            for name in self.recipe.scalings
+            if name not in scalers
         ]
         for slot, needs in self.needs.items():
             unmet = [need for need in needs if need not in self.offers and not need.startswith("batches.")]

@@ -13,7 +13,7 @@ from zoo_core.registry.plugins import Registry
 Table = dict[str, Any]
 SECTIONS = ("parts", "losses", "stages")
 INPUTS = ("features", "images")
-SETTINGS = (*SECTIONS, "input", "semantics", "adapted", "folds", "passes_on")
+SETTINGS = (*SECTIONS, "input", "semantics", "adapted", "folds", "scalings", "passes_on")
 LAYER_KEYS = {*SETTINGS, "source", "sources", "published", "note"}
 
 

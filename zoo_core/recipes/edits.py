@@ -75,7 +75,7 @@ def _carried(old: Table, name: str, role: str, registry: Registry) -> Table:
 def set_value(draft: Draft, key: str, value: Any) -> None:
     """Set a dotted key. A slot's name is enough: `generator.hidden` is `parts.generator.hidden`."""
     table = draft.table
-    if key in ("folds", "passes_on"):
+    if key in ("folds", "scalings", "passes_on"):
         table[key] = value
         return
     path = key.split(".")

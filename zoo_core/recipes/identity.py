@@ -60,6 +60,7 @@ class Identities:
         used += [
             ("batches", table["batches"]) for role, table in used if role == "stage" and "batches" in table
         ]
+        used += [("scaler", {"use": name}) for name in recipe.chain()[0].scalings]
         parts = self._registry.parts
         modules = frozenset(
             [PROTOCOL, *(parts[role][table["use"]].target.partition(":")[0] for role, table in used)]

@@ -15,7 +15,7 @@ from zoo_core.recipes.document import SECTIONS, Table
 from zoo_core.registry.plugins import Registry
 
 SLOT_ROLES = {role: role for role in ROLES if role not in ("loss", "scaler", "module", "batches", "stage")}
-SLOT_ROLES |= {"feature_scaler": "scaler", "class_scaler": "scaler"}
+SLOT_ROLES |= dict.fromkeys(["column_scaler", "feature_scaler", "class_scaler"], "scaler")
 
 
 def role_of(section: str, slot: str) -> str:
@@ -43,6 +43,7 @@ class Recipe(Settings):
     semantics: str | None = None
     adapted: str | None = None
     folds: int = Field(default=1, ge=1, le=20)  # validation passes, each holding out other classes
+    scalings: list[str] = []  # noqa: RUF012 (scalers that validation tries as the column_scaler of a table)
     passes_on: list[str] = Field(default=["embedding"], min_length=1)  # the outputs that `--features` joins
     parts: dict[str, Table] = {}  # noqa: RUF012 (pydantic copies defaults)
     losses: dict[str, Table] = {}  # noqa: RUF012
@@ -59,10 +60,19 @@ class Recipe(Settings):
         """The recipes that an input passes through, this one last."""
         return [*self.features.chain(), self] if self.features else [self]
 
+    def with_scaling(self, scaling: str | None) -> "Recipe":
+        """With this scaler, if any, for the columns that the chain takes in."""
+        if scaling is None:
+            return self
+        if self.features:
+            return self.model_copy(update={"features": self.features.with_scaling(scaling)})
+        return self.model_copy(update={"parts": {"column_scaler": {"use": scaling}} | self.parts})
+
     def digest(self) -> str:
         """Equal for recipes that train alike, whatever their words."""
         links = [
             link.model_dump(mode="json", include={"input", "folds", "passes_on", *SECTIONS})
+            | ({"scalings": link.scalings} if link.scalings else {})
             for link in self.chain()
         ]
         return hashlib.sha256(json.dumps(links).encode()).hexdigest()[:12]

@@ -21,6 +21,7 @@ from zoo_core.recipes.recipe import Recipe
 from zoo_core.registry.catalogue import catalogue
 from zoo_core.registry.plugins import Registry
 from zoo_core.runs.evidence import adaptation_of, has_adaptation, training_evidence
+from zoo_core.runs.scaling import scalings_for
 from zoo_core.runs.validation import validate as validate
 from zoo_core.training.trainer import Trainer
 
@@ -48,6 +49,7 @@ def refit(
 ) -> Trained:
     """Train on all training rows as the best candidate says. With none: to the last epoch, and uncalibrated."""
     best = max(candidates, key=lambda candidate: candidate.harmonic, default=None)
+    recipe = recipe.with_scaling(best.scaling if best else scalings_for(recipe, dataset)[0])
     split = setting.final(dataset, trainer.seed)
     evidence = training_evidence(recipe, split, dataset, trainer.registry)
     model = trainer.build(recipe, evidence)
@@ -89,7 +91,7 @@ def _adapted(
 
 def fit_oracle(recipe: Recipe, dataset: Dataset, setting: Setting, trainer: Trainer) -> Trained:
     """The papers' rule: keep the epoch with the best test H, uncalibrated."""
-    split = setting.final(dataset, trainer.seed)
+    recipe, split = recipe.with_scaling(scalings_for(recipe, dataset)[0]), setting.final(dataset, trainer.seed)
     evidence, selector = (
         training_evidence(recipe, split, dataset, trainer.registry),
         OracleSelector(held_out_of(split, dataset), trainer.progress),

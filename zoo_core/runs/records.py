@@ -110,6 +110,10 @@ def result_of(
     plain = zero_shot.zero_shot(data, run.setting.final(data, run.seed))
     notes = run.notes + score_notes(metrics, len(set(labels[labels >= trained.fitted.seen])), data)
     notes += [units.NOTE] if trained.fitted.model.units.ranges is not None else []
+    given, used = (each.chain()[0].parts.get("column_scaler") for each in (recipe, trained.fitted.model.recipe))
+    scaling = used["use"] if used and not given else None
+    if scaling:
+        notes.append(f"The features look like a table's columns, and go through the scaler '{scaling}' first.")
     return Result(
         **fields_of(metrics),
         **run.model_dump(
@@ -126,6 +130,7 @@ def result_of(
         oracle=run.selection == "test" or run.setting.unlabelled == "unseen",
         epoch=trained.epoch,
         choice=trained.choice,
+        scaling=scaling,
         calibration=calibration,
         temperature=trained.fitted.temperature,
         calibration_error=evaluation.calibration_error,

@@ -72,6 +72,7 @@ class Result(Scores):
     oracle: bool
     epoch: int
     choice: dict[str, float]
+    scaling: str | None = None  # the column_scaler that the run added
     calibration: float
     temperature: float | None = None
     calibration_error: float | None = None  # of the top class's probability, from 0 to 1

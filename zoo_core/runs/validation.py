@@ -19,6 +19,7 @@ from zoo_core.model.fitted import FittedModel
 from zoo_core.model.network import Model
 from zoo_core.recipes.recipe import Recipe
 from zoo_core.runs.evidence import each_adaptation, first_pass, has_adaptation, training_evidence
+from zoo_core.runs.scaling import scalings_for
 from zoo_core.training.trainer import Trainer
 
 MOST_EPOCHS = 20
@@ -35,11 +36,19 @@ Key = tuple[int, ...]  # an epoch, and the number of a choice
 def validate(
     recipe: Recipe, dataset: Dataset, setting: Setting, trainer: Trainer, watch: Watch | None = None
 ) -> list[Candidate]:
-    """Every candidate at its calibration, scored on held-out training rows.
+    """Every candidate at its calibration, scored on held-out training rows, under the scaling that did best.
 
     `watch` is shown the best candidate of each epoch of the first fold, as it comes.
     """
-    return _Validation(recipe, dataset, setting, trainer).candidates(watch) if can_validate(dataset) else []
+    if not can_validate(dataset):
+        return []
+    found = [
+        _Validation(recipe.with_scaling(scaling), dataset, setting, trainer, scaling).candidates(
+            None if place else watch
+        )
+        for place, scaling in enumerate(scalings_for(recipe, dataset))
+    ]
+    return max(found, key=lambda candidates: max((each.harmonic for each in candidates), default=0))
 
 
 @dataclass
@@ -48,6 +57,7 @@ class _Validation:
     dataset: Dataset
     setting: Setting
     trainer: Trainer
+    scaling: str | None
 
     def __post_init__(self) -> None:
         self.first = self.setting.validation(self.dataset, self.trainer.seed)
@@ -99,7 +109,7 @@ class _Validation:
                 )
                 best = replace(best, adapted=self._adapted(best, len(folds), before))
             found[key] = best
-        return list(found.values())
+        return [replace(each, scaling=self.scaling) for each in found.values()]
 
     def _passes(
         self, watch: Watch | None
@@ -117,14 +127,17 @@ class _Validation:
                 held_out_of(split, dataset), trainer.progress, None if fold else watch, self.rule
             )
             then = 0 if fold else passes - 1 + len(dataset.trainval) / len(split.train)
-            trainer.fit(
-                model, evidence, selector, f"validation {fold + 1}" if fold else "validation", then=then
-            )
+            name = self._named(f"validation {fold + 1}" if fold else "validation")
+            trainer.fit(model, evidence, selector, name, then=then)
             folds.append(selector.evaluations(split.seen))
             samples.append(selector.samples())
             if has_adaptation(self.recipe, self.first, trainer.registry) and not self.recipe.stages:
                 self.models.append(model)
         return model, folds, samples
+
+    def _named(self, name: str) -> str:
+        """Each pass needs a name of its own, for its checkpoint."""
+        return f"{name}, {self.scaling}" if self.scaling else name
 
     def _temperature(self, best: Candidate, pooled: Evaluation, samples: list[Tensor]) -> float:
         scores = torch.cat(samples)
@@ -180,7 +193,7 @@ class _Validation:
         evidence = training_evidence(self.recipe, split, self.dataset, self.trainer.registry)
         model = self.trainer.build(self.recipe, evidence)
         model.fit_classifier(
-            self.trainer.fit(model, evidence, name=name, epochs=best.epoch).data, best.choice
+            self.trainer.fit(model, evidence, name=self._named(name), epochs=best.epoch).data, best.choice
         )
         return model
 

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError, model_validator
 
+from zoo_core.data.dataset import Dataset
 from zoo_core.data.splits import can_validate
 from zoo_core.evaluation.selection import Candidate
 from zoo_core.interfaces.errors import Stopped, ZooError, extra, refuse
@@ -29,7 +30,8 @@ from zoo_core.registry.plugins import Registry
 from zoo_core.runs.config import RunConfig
 from zoo_core.runs.folder import RunFolder
 from zoo_core.runs.protocol import validate
-from zoo_core.runs.resolve import load_data, resolve_recipe, resolve_run
+from zoo_core.runs.resolve import ResolvedRun, load_data, resolve_recipe, resolve_run
+from zoo_core.studies.plan import names
 from zoo_core.training.trainer import Trainer
 
 FORMAT = 1
@@ -81,7 +83,7 @@ class _Deadline(Progress):
 
 def tune(
     method: str | Path,
-    dataset: str | Path,
+    dataset: str | Path | Iterable[str | Path],
     out: str | Path,
     *,
     trials: int = 30,
@@ -100,13 +102,14 @@ def tune(
     """Search until the study in `out` has `trials` trials or `minutes` have passed, and write `recipe.toml`.
 
     The first trial is the recipe as it stands, and always runs to its end, so the best is never worse than that.
+    With several data sets, a trial's score is the mean of theirs.
     """
     optuna, progress, deadline = extra("optuna", "tune"), progress or Progress(), _Deadline()
     end = time.monotonic() + 60 * minutes if minutes else float("inf")
     registry = Registry()
     config = RunConfig.of(
         method,
-        dataset=dataset,
+        dataset=names(dataset)[0],
         data_dir=data_dir,
         semantics=semantics,
         feature_file=feature_file,
@@ -117,12 +120,10 @@ def tune(
     )
     checked = resolve_recipe(config, registry)
     space, hardware = _space(config, checked), Hardware.choose(device, precision)
-    whole = load_data(config, checked.recipe, registry, progress)
-    none = np.zeros(0, dtype=np.int64)
-    data = replace(whole, test_seen=none, test_unseen=none)
-    if not can_validate(data):
-        raise ZooError(f"{data.name} has too few rows to hold any out, so nothing can be tuned on it.")
-    base = resolve_run(config, checked, whole, registry, Identities(registry).code(checked.recipe))
+    sets = [
+        _without_test_rows(replace(config, dataset=each), checked, registry, progress) for each in names(dataset)
+    ]
+    base, data = sets[0]
     first = {
         key: value
         for key, value in _settings(base.recipe).items()
@@ -143,19 +144,19 @@ def tune(
             if trial.should_prune():
                 raise optuna.TrialPruned
 
-        trainer = Trainer(registry, hardware, seed, deadline)
-        best = max(
-            validate(recipe_with(settings), data, base.setting, trainer, watch),
-            key=lambda each: each.harmonic,
-        )
-        return (best.adapted or best).harmonic
+        trainer, scores = Trainer(registry, hardware, seed, deadline), list[float]()
+        for run, each in sets:
+            found = validate(recipe_with(settings), each, run.setting, trainer, None if scores else watch)
+            best = max(found, key=lambda candidate: candidate.harmonic)
+            scores.append((best.adapted or best).harmonic)
+        return sum(scores) / len(scores)
 
     folder = RunFolder(out)
     facts = {
         "format": FORMAT,
         "recipe": base.recipe.digest(),
         "code": base.code,
-        "data": whole.fingerprints,
+        "data": [run.data.fingerprints for run, _ in sets],
         "seed": seed,
         "setting": [base.setting.unlabelled, base.setting.shots],
     }
@@ -192,6 +193,16 @@ def tune(
             "best": study.best_value,
             "settings": study.best_params,
         }
+
+
+def _without_test_rows(
+    config: RunConfig, checked: ResolvedRecipe, registry: Registry, progress: Progress
+) -> tuple[ResolvedRun, Dataset]:
+    whole, none = load_data(config, checked.recipe, registry, progress), np.zeros(0, dtype=np.int64)
+    data = replace(whole, test_seen=none, test_unseen=none)
+    if not can_validate(data):
+        raise ZooError(f"{data.name} has too few rows to hold any out, so nothing can be tuned on it.")
+    return resolve_run(config, checked, whole, registry, Identities(registry).code(checked.recipe)), data
 
 
 def _sampler(optuna: Any, seed: int) -> Any:

@@ -95,6 +95,7 @@ class Trainer:
         elif model.upstream:
             self._train_upstream(model.upstream, evidence, name)
         data = model.training_data(evidence, self.progress, fit_scalers=not saved)
+        model.warm_start(data)
         stages = {slot: self._stage(model, data, slot) for slot in model.recipe.stages}
         return TrainingPass(
             name,

@@ -3,17 +3,19 @@
 from typing import Literal, NamedTuple, cast
 
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveFloat, NonNegativeFloat
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from zoo_baselines.softmax import Softmax
 from zoo_baselines.vaegan import divergence
 from zoo_core.interfaces.batch import Batch, Outputs, TrainingData
-from zoo_core.interfaces.fitting import CHUNK
+from zoo_core.interfaces.fitting import CHUNK, embeddings_of, principal_axes
 from zoo_core.interfaces.layers import Linear, class_side, wide
 from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Part, Parts, Settings
 from zoo_core.interfaces.roles import Embedder, Loss
+from zoo_core.interfaces.starts import class_means, regression, start_as
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -22,6 +24,12 @@ def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
         nn.init.xavier_uniform_(layer.weight, gain=0.5)
         nn.init.zeros_(layer.bias)
     return nn.Sequential(first, nn.ReLU(), last)
+
+
+def start_encoder(network: nn.Module, weight: Tensor, bias: Tensor, rest: Tensor) -> None:
+    """With the mean weight x + bias, and the variance of `rest`, which is how rows differ from their class."""
+    log_variance = rest.square().mean().clamp(min=1e-6).log().expand_as(bias)
+    start_as(network, torch.cat([weight, torch.zeros_like(weight)]), torch.cat([bias, log_variance]))
 
 
 class Gaussian(NamedTuple):
@@ -39,6 +47,7 @@ class Latent(Embedder, capturable=True):
     class Options(Settings):
         hidden: Width = 1560
         width: Width = 64
+        warm: bool = Field(default=False, description="start along the axes in which the class means differ")
 
     options: Options
 
@@ -54,6 +63,13 @@ class Latent(Embedder, capturable=True):
     @classmethod
     def offers(cls, options: Options) -> list[str]:
         return ["log_variance"]
+
+    def warm_start(self, data: TrainingData) -> None:
+        if self.options.warm:
+            means = class_means(data.features, data.labels, data.seen)
+            axes = principal_axes(means - means.mean(0), self.options.width)[1]
+            weight = F.pad(axes, (0, self.options.width - axes.shape[1])).T
+            start_encoder(self.encode, weight, -weight @ means.mean(0), (data.features - means[data.labels]) @ axes)
 
     def forward(self, inputs: Tensor) -> Outputs:
         return dict(zip(self.widths, wide(self.encode(inputs)).chunk(2, dim=1), strict=True))
@@ -73,6 +89,9 @@ class Coders(Part, capturable=True):
         sampling: Literal["code", "paper"] = Field(
             default="paper", description="code: mean + exp(l) e, with one e for all of a row's dimensions"
         )
+        warm: NonNegativeFloat = Field(
+            default=0.0, description="start each as a regression on the class means, with this ridge"
+        )
 
     options: Options
 
@@ -90,6 +109,15 @@ class Coders(Part, capturable=True):
     @classmethod
     def offers(cls, options: Options) -> list[str]:
         return ["latent class codes"]
+
+    def warm_start(self, data: TrainingData) -> None:
+        if not (ridge := self.options.warm):
+            return
+        codes, vectors = embeddings_of(self.parts, data), data.class_vectors[: data.seen]
+        means, features = (class_means(each, data.labels, data.seen) for each in (codes, data.features))
+        start_encoder(self.encode_class, *regression(vectors, means, ridge), codes - means[data.labels])
+        start_as(self.decode_class, *regression(means, vectors, ridge))
+        start_as(self.decode_features, *regression(means, features, ridge))
 
     def of_classes(self, class_vectors: Tensor, labels: Tensor) -> Gaussian:
         return Gaussian(*wide(class_side(self.encode_class, class_vectors, labels)).chunk(2, dim=1))
@@ -204,6 +232,12 @@ class LatentSoftmax(Softmax):
     @classmethod
     def needs(cls, options: Softmax.Options) -> list[str]:
         return ["coders.latent class codes", "embedder.log_variance"]
+
+    def _synthetic_rows(self, data: TrainingData) -> slice:
+        return slice(data.seen * self.options.real_per_class, None)
+
+    def _synthetic(self, class_vectors: Tensor, labels: Tensor) -> Tensor:
+        return cast(Coders, self.parts["coders"]).of_classes(class_vectors, labels).mean
 
     @torch.no_grad()
     def _rows(self, data: TrainingData) -> tuple[Tensor, Tensor]:

@@ -4,6 +4,7 @@ from itertools import product
 from typing import Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -27,11 +28,12 @@ class _Bilinear(FinalClassifier):
             "weight", torch.zeros(parts.embedder.widths["embedding"], parts.sizes.attributes)
         )
 
-    def _decompose(self, data: TrainingData, unit_rows: bool, by_rows: bool) -> None:
+    def _decompose(self, data: TrainingData, unit_rows: bool, by_rows: bool, signed: bool = False) -> None:
         """X'X = R diag(q) R', A'A = Q diag(p) Q', and R' X'YA Q. `by_rows` has a class's vector once a row."""
         x, a = embeddings_of(self.parts, data), data.class_vectors[: data.seen].cpu().double()
         x = F.normalize(x, dim=1) if unit_rows else x
         sums, counts = (each.cpu().double() for each in class_sums(x, data.labels, data.seen))
+        sums = 2 * sums - sums.sum(0) if signed else sums  # X'(2Y - 1)
         q, self._r = torch.linalg.eigh(gram(x))
         p, self._q = torch.linalg.eigh(a.T @ (a * counts if by_rows else a))
         self._of_features, self._of_classes = q.clamp(min=0)[:, None], p.clamp(min=0)
@@ -51,11 +53,12 @@ class ESZSL(_Bilinear):
     class Options(Settings):
         alpha: Grid = DECADES
         beta: Grid = DECADES
+        signed: bool = Field(default=False, description="Y is -1 and 1, as in the paper, and not 0 and 1")
 
     options: Options
 
     def fit(self, data: TrainingData) -> None:
-        self._decompose(data, unit_rows=False, by_rows=False)
+        self._decompose(data, unit_rows=False, by_rows=False, signed=self.options.signed)
 
     def choices(self) -> list[Choice]:
         return [

@@ -129,19 +129,18 @@ class FeedbackGenerator(VAEGenerator, capturable=True):
         """Whether the feedback is on."""
         return epoch % 2 == 1
 
-    def _twice(self, network: Network, hidden: Tensor, weight: float) -> Tensor:
+    def _twice(self, network: Network, hidden: Tensor, base: Tensor | float, weight: float) -> Tensor:
         with torch.no_grad():
-            first = network.finish(hidden)
-        return network.finish(hidden + weight * self.parts["feedback"](first))
+            first = network.finish(hidden) + base
+        return network.finish(hidden + weight * self.parts["feedback"](first)) + base
 
     def _decode(self, code: Tensor, batch: Batch) -> Tensor:
         if not self.replay_phase(batch.epoch):
             return super()._decode(code, batch)
         hidden = self.network.hidden(code, *self._jittered(batch.class_vectors, batch.labels))
-        return self._twice(self.network, hidden, self.options.in_training)
+        base = self._base(code, batch.class_vectors, batch.labels)
+        return self._twice(self.network, hidden, base, self.options.in_training)
 
     def synthesise(self, class_vectors: Tensor, labels: Tensor) -> Tensor:
-        network = self.averaged or self.network
-        return self._twice(
-            network, network.hidden(self._draw(labels), class_vectors, labels), self.options.in_synthesis
-        )
+        network, given = self.averaged or self.network, (self._paired(labels), class_vectors, labels)
+        return self._twice(network, network.hidden(*given), self._base(*given), self.options.in_synthesis)

@@ -1,18 +1,20 @@
 """The conditional generator of f-CLSWGAN (Xian et al., 2018), which later methods keep."""
 
 from copy import deepcopy
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import torch
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from zoo_core.interfaces.batch import Batch
+from zoo_core.interfaces.batch import Batch, TrainingData
+from zoo_core.interfaces.fitting import at_most, gram
 from zoo_core.interfaces.layers import class_side, normal_linear, wide
 from zoo_core.interfaces.options import Carried, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Generator
+from zoo_core.interfaces.starts import class_means, regression
 
 ENDS = {"relu": nn.ReLU, "sigmoid": nn.Sigmoid, "linear": nn.Identity}
 
@@ -40,8 +42,35 @@ class Network(nn.Module):
         return self.finish(self.hidden(noise, class_vectors, labels))
 
 
+class GaussianStart(nn.Module):
+    """M a + m + L e: the seen classes' means regressed on their vectors, and noise with their rows' covariance."""
+
+    weight: Tensor
+    bias: Tensor
+    root: Tensor
+
+    def __init__(self, noise: int, attributes: int, features: int) -> None:
+        super().__init__()
+        self.register_buffer("weight", torch.zeros(features, attributes))
+        self.register_buffer("bias", torch.zeros(features))
+        self.register_buffer("root", torch.zeros(noise, features))
+
+    def fit(self, data: TrainingData, ridge: float) -> None:
+        means, some = class_means(data.features, data.labels, data.seen), at_most(len(data))
+        self.weight, self.bias = regression(data.class_vectors[: data.seen], means, ridge)
+        rest = data.features[some] - means[data.labels[some]]
+        variance, axes = torch.linalg.eigh(gram(rest) / len(rest))
+        root = (axes * variance.clamp(min=0).sqrt()).T.flip(0)[: len(self.root)]
+        self.root[: len(root)] = root
+
+    def forward(self, noise: Tensor, class_vectors: Tensor, labels: Tensor) -> Tensor:
+        return torch.addmm(F.linear(class_vectors[labels], self.weight, self.bias), noise, self.root)
+
+
 class MLPGenerator(Generator, capturable=True):
     """G(a, e) = end(U lrelu(W e + V a + b) + c), with e ~ N(0, I).
+
+    With `warm`, a fixed `GaussianStart` is added and U starts at 0, so the network learns what that leaves out.
 
     Shapes: [classes, attributes], labels [batch] -> [batch, features].
     Source: Xian et al., CVPR 2018.
@@ -49,7 +78,7 @@ class MLPGenerator(Generator, capturable=True):
 
     class Options(Settings):
         hidden: Width = 4096
-        noise: Width | None = Field(default=None, description="default: the class vectors' width")
+        noise: Width | None = Field(default=None, description="default: the class vectors' width, or with `warm` the features'")
         end: Annotated[Literal["relu", "sigmoid", "linear"], Carried(when_added="linear")] = Field(
             default="relu", description="signed features need linear"
         )
@@ -59,6 +88,13 @@ class MLPGenerator(Generator, capturable=True):
         average: float = Field(
             default=0.0, ge=0, lt=1, description="synthesise from weights averaged at this decay"
         )
+        warm: NonNegativeFloat = Field(default=0.0, description="start from a closed form with this ridge")
+
+        @model_validator(mode="after")
+        def _can_add(self) -> Self:
+            if self.warm and self.end != "linear":
+                raise ValueError("a warm start needs a linear end; set warm=0 or end=linear")
+            return self
 
     options: Options
 
@@ -67,14 +103,21 @@ class MLPGenerator(Generator, capturable=True):
     def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         sizes = parts.sizes
-        self.noise = options.noise or sizes.attributes
+        self.noise = options.noise or (sizes.features if options.warm else sizes.attributes)
         self.network = Network(self.noise, sizes.attributes, options.hidden, sizes.features, options.end)
+        self.start = GaussianStart(self.noise, sizes.attributes, sizes.features) if options.warm else None
+        if options.warm:
+            nn.init.zeros_(self.network.out.weight)
         self.averaged = deepcopy(self.network).requires_grad_(False) if options.average else None
         self.register_buffer("updates", torch.zeros(()))
 
     @classmethod
     def needs(cls, options: Options) -> list[str]:
         return ["features"]
+
+    def warm_start(self, data: TrainingData) -> None:
+        if self.start:
+            self.start.fit(data, self.options.warm)
 
     def _draw(self, labels: Tensor) -> Tensor:
         return torch.randn(len(labels), self.noise, device=labels.device)
@@ -87,11 +130,26 @@ class MLPGenerator(Generator, capturable=True):
         rows = class_vectors[labels]
         return rows.addcmul(torch.randn_like(rows), spread), torch.arange(len(labels), device=labels.device)
 
+    def _base(self, noise: Tensor, class_vectors: Tensor, labels: Tensor) -> Tensor | float:
+        return self.start(noise, class_vectors, labels) if self.start else 0.0
+
+    def _in_training(self, noise: Tensor, class_vectors: Tensor, labels: Tensor) -> Tensor:
+        made = self.network(noise, *self._jittered(class_vectors, labels))
+        return made + self.start(noise, class_vectors, labels) if self.start else made
+
+    def _paired(self, labels: Tensor) -> Tensor:
+        """With `warm`, neighbouring rows get e and -e, so that a few of them give their class's mean."""
+        noise = self._draw(labels)
+        if self.start:
+            noise[1::2] = -noise[:-1:2]
+        return noise
+
     def forward(self, class_vectors: Tensor, labels: Tensor) -> Tensor:
-        return self.network(self._draw(labels), *self._jittered(class_vectors, labels))
+        return self._in_training(self._draw(labels), class_vectors, labels)
 
     def synthesise(self, class_vectors: Tensor, labels: Tensor) -> Tensor:
-        return (self.averaged or self.network)(self._draw(labels), class_vectors, labels)
+        given = self._paired(labels), class_vectors, labels
+        return (self.averaged or self.network)(*given) + self._base(*given)
 
     def after_update(self, batch: Batch) -> None:
         if self.averaged:

@@ -47,6 +47,42 @@ class Standard(MinMax):
         self.span = spread.masked_fill(spread == 0, 1)
 
 
+class Deviations(MinMax):
+    """[asinh z; log(1 + z^2)], where z = (x - median) / spread, by each dimension of the training rows.
+
+    The second half tells apart classes that differ in how far a reading strays, whichever way it goes.
+    The spread is the interquartile range / 1.35, or the standard deviation where that is 0.
+
+    Shapes: [rows, width] -> [rows, 2 width].
+    Source: this project.
+    """
+
+    def __init__(self, options: Settings, parts: Parts, width: int) -> None:
+        super().__init__(options, parts, width)
+        self.width = self(torch.zeros(1, width)).shape[1]
+
+    def fit(self, rows: Tensor, labels: Tensor) -> None:
+        ordered = rows[at_most(len(rows))].sort(0).values
+        lower, self.low, upper = (ordered[len(ordered) * quarter // 4].clone() for quarter in (1, 2, 3))
+        span = torch.where(upper > lower, (upper - lower) / 1.35, rows.std(0, correction=0))
+        self.span = span.masked_fill(span == 0, 1)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        z = super().forward(rows)
+        return torch.cat([z.asinh(), z.square().log1p()], 1)
+
+
+class DeviationSizes(Deviations):
+    """log(1 + z^2) alone: the second half of `deviations`.
+
+    Shapes: [rows, width] -> the same.
+    Source: this project.
+    """
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return super().forward(rows).chunk(2, dim=1)[1]
+
+
 class Unit(Scaler):
     """length x / |x|.
 

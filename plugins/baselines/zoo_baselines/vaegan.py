@@ -56,7 +56,7 @@ class VAEGenerator(MLPGenerator, capturable=True):
         return batch.shared("reconstruction", compute)
 
     def _decode(self, code: Tensor, batch: Batch) -> Tensor:
-        return self.network(code, *self._jittered(batch.class_vectors, batch.labels))
+        return self._in_training(code, batch.class_vectors, batch.labels)
 
     def imitate(self, batch: Batch) -> Tensor:
         return (

@@ -14,6 +14,9 @@ from zoo_core.interfaces.layers import normal_linear
 from zoo_core.interfaces.options import Count, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import FinalClassifier
+from zoo_core.interfaces.starts import class_means, regression, start_as
+
+SLOPE = 0.2
 
 
 def offsets(labels: Tensor, seen: int, classes: int, sigma: float) -> Tensor:
@@ -41,6 +44,9 @@ class ZLA(FinalClassifier):
         batch: PositiveInt = 512
         rate: PositiveFloat = Field(default=1e-4, description="halved half-way")
         weight_decay: NonNegativeFloat = 1e-4
+        warm: NonNegativeFloat = Field(
+            default=0.0, description="start M as the regression of the class means, with this ridge"
+        )
 
     options: Options
 
@@ -56,7 +62,7 @@ class ZLA(FinalClassifier):
         hidden, width = self.options.hidden, self.parts.embedder.widths["embedding"]
         return nn.Sequential(
             normal_linear(self.parts.sizes.attributes, hidden),
-            nn.LeakyReLU(0.2),
+            nn.LeakyReLU(SLOPE),
             normal_linear(hidden, width),
         )
 
@@ -66,6 +72,9 @@ class ZLA(FinalClassifier):
         embeddings = F.normalize(embeddings, dim=1, out=embeddings).div_(options.temperature)
         adjustment = offsets(data.labels, data.seen, len(vectors), options.sigma)
         network = self._network().to(vectors.device)
+        if options.warm:
+            means, seen = class_means(embeddings, labels, len(vectors))[: data.seen], vectors[: data.seen]
+            start_as(network, *regression(seen, means * (seen.norm() / means.norm()), options.warm), SLOPE)
         settings = Optimiser(rate=options.rate, betas=(0.5, 0.999), weight_decay=options.weight_decay)
         optimiser = Descent(network.parameters(), settings)
         steps = options.steps or options.epochs * ceil(len(labels) / options.batch)

@@ -1,13 +1,15 @@
 """The paper's basic hybrid: features embedded in the class vectors' own space, under a ranking loss."""
 
 import torch
-from pydantic import PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from zoo_core.interfaces.batch import Batch, Outputs, Source, needs_for
+from zoo_core.interfaces.batch import Batch, Outputs, Source, TrainingData, needs_for
+from zoo_core.interfaces.fitting import at_most
 from zoo_core.interfaces.layers import normal_linear
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Comparator, Embedder, Loss
+from zoo_core.interfaces.starts import regression
 
 
 class Semantic(Embedder, capturable=True):
@@ -17,7 +19,12 @@ class Semantic(Embedder, capturable=True):
     Source: Han et al., CVPR 2021: the basic hybrid.
     """
 
-    def __init__(self, options: Settings, parts: Parts) -> None:
+    class Options(Settings):
+        warm: NonNegativeFloat = Field(default=0.0, description="start as a regression with this ridge")
+
+    options: Options
+
+    def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         self.widths = {"embedding": parts.sizes.attributes}
         self.embed = normal_linear(parts.sizes.features, parts.sizes.attributes)
@@ -29,6 +36,12 @@ class Semantic(Embedder, capturable=True):
     @classmethod
     def offers(cls, options: Settings) -> list[str]:
         return ["embedding in class-vector space"]
+
+    def warm_start(self, data: TrainingData) -> None:
+        if self.options.warm:
+            some = at_most(len(data))
+            weight, bias = regression(data.features[some], data.class_vectors[data.labels[some]], self.options.warm)
+            self.embed.load_state_dict({"weight": weight, "bias": bias})
 
     def forward(self, inputs: Tensor) -> Outputs:
         return {"embedding": self.embed(inputs)}

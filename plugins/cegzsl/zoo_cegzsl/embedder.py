@@ -1,5 +1,6 @@
 """The embedding function E and the projection head H."""
 
+import torch
 from pydantic import Field, NonNegativeInt
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -9,6 +10,7 @@ from zoo_core.interfaces.layers import normal_linear, wide
 from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Embedder
+from zoo_core.interfaces.starts import mirrored
 
 
 class Contrastive(Embedder, capturable=True):
@@ -24,6 +26,7 @@ class Contrastive(Embedder, capturable=True):
         head_hidden: NonNegativeInt = Field(
             default=0, description="0: the code's linear head; else the paper's MLP"
         )
+        warm: bool = Field(default=False, description="start E as a map that loses nothing of x")
 
     options: Options
 
@@ -31,6 +34,8 @@ class Contrastive(Embedder, capturable=True):
         super().__init__(options, parts)
         self.widths = {"embedding": options.width, "projection": options.projection}
         self.embed = normal_linear(parts.sizes.features, options.width)
+        if options.warm:
+            self.embed.weight.data.copy_(mirrored(torch.eye(parts.sizes.features), options.width))
         hidden = [normal_linear(options.width, options.head_hidden), nn.ReLU()] if options.head_hidden else []
         self.head = nn.Sequential(
             *hidden, normal_linear(options.head_hidden or options.width, options.projection)

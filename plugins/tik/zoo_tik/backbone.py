@@ -11,7 +11,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from zoo_core.interfaces.backbones import make_backbone, pixels, weights_key
-from zoo_core.interfaces.batch import Outputs
+from zoo_core.interfaces.batch import Outputs, TrainingData
+from zoo_core.interfaces.fitting import principal_axes
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Parts, Settings
@@ -44,6 +45,7 @@ class Backbone(Embedder):
         last_stride_one: bool = Field(default=False, description="doubles the side of a ResNet's final map")
         width: Width = 2048
         projection: Width = 256
+        warm: bool = Field(default=False, description="start v from the pooled maps' whitened components")
 
         def small(self, repeats: int) -> dict[str, Any]:
             return super().small(repeats) | {"model": "test_resnet", "weights": "random", "size": 64}
@@ -102,6 +104,18 @@ class Backbone(Embedder):
     def load_pretrained(self) -> None:
         if self.options.weights != "random":
             self.backbone.load_state_dict(self._make(self.options.weights).state_dict())
+
+    def warm_start(self, data: TrainingData) -> None:
+        if not self.options.warm:
+            return
+        pooled, sample = [], []
+        for batch in data.inputs.split(64):
+            positions = self(batch)["map"].flatten(2).transpose(1, 2)
+            pooled.append(positions.mean(1))
+            sample.append(positions[torch.arange(len(batch)), torch.randint(positions.shape[1], (len(batch),))])
+        rows = torch.cat(pooled)
+        variance, axes = principal_axes(rows - rows.mean(0), rows.shape[1])
+        self.heads.start_from(torch.cat(sample), axes / (variance + variance.mean()).sqrt())
 
     def _tail(self) -> nn.Sequential:
         return nn.Sequential(*(self.backbone.get_submodule(name) for name in self._last))

@@ -1,10 +1,14 @@
 """The two heads that TIK puts on whatever it fine-tunes."""
 
+from typing import cast
+
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Outputs
 from zoo_core.interfaces.layers import wide
+from zoo_core.interfaces.starts import mirrored
 
 
 class BatchNorm(nn.BatchNorm1d):
@@ -30,6 +34,12 @@ class Heads(nn.Module):
         self.query = nn.Sequential(
             nn.Linear(channels, width), BatchNorm(width), nn.ReLU(), nn.Linear(width, projection)
         )
+
+    def start_from(self, positions: Tensor, axes: Tensor) -> None:
+        """Make v hold f's components along `axes`, with the batch norm set for this sample of positions."""
+        layer, norm = cast(nn.Linear, self.visual[0]), cast(BatchNorm, self.visual[1])
+        layer.weight.copy_(mirrored(axes, layer.out_features))
+        norm.running_var, norm.running_mean = torch.var_mean(layer(positions), dim=0, correction=0)
 
     def forward(self, positions: Tensor) -> Outputs:
         pooled = positions.mean(1)

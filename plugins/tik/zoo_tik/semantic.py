@@ -3,15 +3,19 @@
 from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveFloat, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from zoo_core.interfaces.batch import Batch
+from zoo_core.interfaces.batch import Batch, TrainingData
+from zoo_core.interfaces.fitting import embeddings_of
 from zoo_core.interfaces.layers import per_row, wide
 from zoo_core.interfaces.options import Carried, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Comparator, Loss
+from zoo_core.interfaces.starts import class_means, regression, start_as
+
+NEAR = 0.9  # the cosine to a seen class's vector above which that class's own unit answers
 
 
 def layer(inputs: int, outputs: int, slope: float = 0.01) -> nn.Sequential:
@@ -29,6 +33,9 @@ def masked(vectors: Tensor, chance: float, share: float) -> Tensor:
 class AttributeCosine(Comparator, capturable=True):
     """cos(v, g(a)), where g is two layers with leaky ReLUs.
 
+    With `warm`, v is centred on its running mean, and g ends linearly to match. What all embeddings share would 
+    otherwise make up most of a cosine.
+
     Shapes: [batch, embedding], [classes, attributes] -> [batch, classes].
     Source: Wang et al., AAAI 2021.
     """
@@ -40,19 +47,49 @@ class AttributeCosine(Comparator, capturable=True):
         )
         mask_chance: float = Field(default=0.2, ge=0, le=1, description="that a row's class vector is masked")
         mask_share: float = Field(default=0.02, gt=0, le=1, description="of its entries")
+        warm: NonNegativeFloat = Field(
+            default=0.0, description="start g as the regression of the class means, with this ridge"
+        )
 
     options: Options
+
+    centre: Tensor | None
 
     def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
         width = parts.embedder.widths["embedding"]
+        self.register_buffer("centre", torch.zeros(width) if options.warm else None)
         self.encode = nn.Sequential(
             layer(parts.sizes.attributes, options.hidden, options.slope),
-            layer(options.hidden, width, options.slope),
+            layer(options.hidden, width, 1 if options.warm else options.slope),
         )
 
+    def warm_start(self, data: TrainingData) -> None:
+        """g starts as the linear regression of the class means, and a unit for each class regresses what that leaves."""
+        if not self.options.warm:
+            return
+        rows, vectors = embeddings_of(self.parts, data), data.class_vectors[: data.seen]
+        self.centre = rows.mean(0)
+        means = class_means(self.unit(rows), data.labels, data.seen)
+        means *= vectors.norm() / means.norm().clamp(min=1e-12)
+        first, last = (each for each in self.encode.modules() if isinstance(each, nn.Linear))
+        own = min(data.seen, (self.options.hidden + 2) // 3)
+        start_as(self.encode, *regression(vectors, means, self.options.warm), self.options.slope, own)
+        length = vectors[:own].norm(dim=1)
+        first.weight[-own:], first.bias[-own:] = F.normalize(vectors[:own], dim=1), -NEAR * length
+        weight, bias = regression(self.encode[0](vectors)[:, -own:], means - self.encode(vectors), 1.0)
+        last.weight[:, -own:] = weight
+        last.bias += bias
+
+    def after_update(self, batch: Batch) -> None:
+        if self.centre is not None:
+            self.centre.lerp_(wide(batch.embedded("real")["embedding"]).mean(0), 0.05)
+
+    def unit(self, embeddings: Tensor) -> Tensor:
+        return F.normalize(wide(embeddings) if self.centre is None else embeddings - self.centre, dim=1)
+
     def forward(self, embeddings: Tensor, class_vectors: Tensor) -> Tensor:
-        return F.normalize(wide(embeddings), dim=1) @ F.normalize(wide(self.encode(class_vectors)), dim=1).T
+        return self.unit(embeddings) @ F.normalize(wide(self.encode(class_vectors)), dim=1).T
 
     def encode_masked(self, batch: Batch) -> Tensor:
         """g(a~) for each row. A step's losses all see the same masks."""
@@ -120,7 +157,7 @@ class HardestTriplet(Loss, capturable=True):
             batch.scores("real"),
         )
         if isinstance(comparator, AttributeCosine):
-            positive = F.cosine_similarity(wide(visual), wide(comparator.encode_masked(batch)))
+            positive = F.cosine_similarity(comparator.unit(visual), wide(comparator.encode_masked(batch)))
         else:
             positive = scores.gather(1, batch.labels[:, None])[:, 0]
         if self.options.negatives == "all":

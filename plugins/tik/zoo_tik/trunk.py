@@ -1,8 +1,11 @@
 """TIK's encoder for stored features: this project's adaptation."""
 
+import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from zoo_core.interfaces.batch import Outputs
+from zoo_core.interfaces.batch import Outputs, TrainingData
+from zoo_core.interfaces.fitting import at_most
 from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Embedder
@@ -22,6 +25,7 @@ class Trunk(Embedder, capturable=True):
         hidden: Width = 512
         width: Width = 1024
         projection: Width = 128
+        warm: bool = Field(default=False, description="start v as a map that loses nothing of x")
 
     options: Options
 
@@ -43,6 +47,10 @@ class Trunk(Embedder, capturable=True):
     @classmethod
     def offers(cls, options: Options) -> list[str]:
         return ["projection", "pooled", "trunk"]
+
+    def warm_start(self, data: TrainingData) -> None:
+        if self.options.warm:
+            self.heads.start_from(data.features[at_most(len(data))], torch.eye(self.parts.sizes.features))
 
     def forward(self, inputs: Tensor) -> Outputs:
         return self.heads((inputs + self.trunk(inputs))[:, None])
