@@ -284,3 +284,13 @@ def test_the_regression_for_many_classes_is_near_the_exact_one(landmarks, tolera
     )
     assert (sketched(targets) - exact(targets)).abs().mean() < tolerance
     assert (sketched.variance - exact.variance).abs().mean() < tolerance / 50
+
+
+def test_eszsl_with_signed_targets_matches_its_formula(toy):
+    training = quick_pass(toy, "eszsl", {"classifier.signed": True}, use=RAW)
+    training.model.fit_classifier(training.data, {"alpha": 2, "beta": 3})
+    x, y, a = matrices(training)
+    plain = np.linalg.solve(x.T @ x + 2 * np.eye(20), x.T @ (2 * y - 1) @ a) @ np.linalg.inv(
+        a.T @ a + 3 * np.eye(6)
+    )
+    np.testing.assert_allclose(training.model.final_classifier.weight, plain, atol=1e-5)

@@ -18,6 +18,10 @@ class Repeats:
     """Marks a number of epochs or steps. A test shrinks it."""
 
 
+class Warm:
+    """Marks an option that starts a part from a closed form. A run says so if that part is swapped for a cold one."""
+
+
 @dataclass(frozen=True)
 class Carried:
     """Marks an option that follows from the slot's place in the recipe, and so passes to a part that is swapped in.

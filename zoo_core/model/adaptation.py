@@ -49,7 +49,7 @@ class Adaptation:
         return list(zip(batches, labels, strict=True))
 
     def _guessed_temperature(self, pool: list[dict[str, torch.Tensor]]) -> float:
-        """For a model without one: the mean lead of a row's best class, which makes that about 70% likely."""
+        """For a model without one: half the mean lead of a row's best class over its second."""
         for scores, _ in self._fitted.scores_of_embedded(pool[:1]):
             return max(-scores.topk(2).values.diff().mean().item() / 2, 1e-12)
         return 1.0

@@ -68,8 +68,9 @@ class FittedModel(nn.Module):
         if not 0 <= unseen_share <= 1:
             raise ZooError(f"The unseen share is {unseen_share}, and must be from 0 to 1.")
         odds = max(unseen_share, 1e-30) / max(1 - unseen_share, 1e-30)
-        calibration += self._temperature() * math.log(odds)
-        return type(self)(self.model, self.class_side, calibration, self.temperature)
+        shifted = type(self)(self.model, self.class_side, calibration, self.temperature)
+        shifted.offsets[: self.seen] += self._temperature() * math.log(odds)  # of classes with few rows too
+        return shifted
 
     def _temperature(self) -> float:
         if self.temperature is None:

@@ -98,7 +98,9 @@ class Wiring:
         self.readers: dict[str, str] = {}  # for each need, a part that has it
         for slot, role, table in recipe.slots():
             part, options = part_and_options(registry, role, table)
-            self.needs[slot] = part.needs(options) + ["features"] * (slot in ("column_scaler", "feature_scaler"))
+            self.needs[slot] = part.needs(options) + ["features"] * (
+                slot in ("column_scaler", "feature_scaler")
+            )
             self.offers |= {slot, *(f"{slot}.{offer}" for offer in part.offers(options))}
             self.names[slot] = f"{slot} ('{table['use']}')"
             if issubclass(part, Loss):

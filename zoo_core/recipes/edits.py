@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from zoo_core.interfaces.errors import ZooError, suggest
-from zoo_core.interfaces.options import Carried, mark_of
+from zoo_core.interfaces.options import Carried, Warm, mark_of
 from zoo_core.interfaces.stage import Weight
 from zoo_core.recipes.document import SECTIONS, Draft, Table, leaves
 from zoo_core.recipes.recipe import SLOT_ROLES, part_and_options, role_of
@@ -57,6 +57,15 @@ def use(draft: Draft, slot: str, name: str, registry: Registry) -> None:
     draft.sources[f"{section}.{slot}.use"] = YOU
     if name in registry.parts[role] and section != "stages":
         table[section][slot] |= _carried(old, name, role, registry)
+
+
+def starts_warm(table: Table, slot: str, registry: Registry) -> bool:
+    """Whether one of a slot's `Warm` options is set."""
+    content = table["parts"].get(slot, {})
+    if content.get("use") not in registry.parts[role_of("parts", slot)]:
+        return False
+    fields = registry.part(role_of("parts", slot), content["use"]).Options.model_fields
+    return any(content.get(key) and mark_of(field, Warm) for key, field in fields.items())
 
 
 def _carried(old: Table, name: str, role: str, registry: Registry) -> Table:

@@ -81,6 +81,7 @@ def _resolve(
             problems.append(str(error))
 
     had = set(table["losses"])
+    warm = [slot for slot in config.use if edits.starts_warm(table, slot, registry)]
     for slot, name in _apart(config.use)[0].items():
         attempt(edits.use, slot, name, registry)
     for key, value in _apart(config.set)[0].items():
@@ -95,7 +96,22 @@ def _resolve(
         problems += Wiring(_as_recipe(table, heading), registry).problems()
     refuse(heading, problems + unsound)
     images = upstream.could_take_images if upstream else "images" in document.content.get("inputs", {})
-    return ResolvedRecipe(_as_recipe(table, heading), document, draft.sources, images)
+    notes = [
+        f"The preset's short training counts on a warm start of the {slot}. Any weights of "
+        f"'{table['parts'][slot]['use']}' start at random, and may need more --epochs and a higher rate."
+        for slot in warm
+        if slot in table["parts"] and not edits.starts_warm(table, slot, registry)
+    ]
+    return ResolvedRecipe(_as_recipe(table, heading), document, draft.sources, images, notes)
+
+
+def with_defaults(recipe: Recipe, registry: Registry) -> Recipe:
+    """A stored recipe, with the defaults of any options that its parts have gained since."""
+    table = recipe.model_dump(mode="json")
+    fill_defaults(table, registry)
+    return Recipe.model_validate(
+        table | {"features": recipe.features and with_defaults(recipe.features, registry)}
+    )
 
 
 def _as_recipe(table: Table, heading: str) -> Recipe:

@@ -91,7 +91,10 @@ def _adapted(
 
 def fit_oracle(recipe: Recipe, dataset: Dataset, setting: Setting, trainer: Trainer) -> Trained:
     """The papers' rule: keep the epoch with the best test H, uncalibrated."""
-    recipe, split = recipe.with_scaling(scalings_for(recipe, dataset)[0]), setting.final(dataset, trainer.seed)
+    recipe, split = (
+        recipe.with_scaling(scalings_for(recipe, dataset)[0]),
+        setting.final(dataset, trainer.seed),
+    )
     evidence, selector = (
         training_evidence(recipe, split, dataset, trainer.registry),
         OracleSelector(held_out_of(split, dataset), trainer.progress),

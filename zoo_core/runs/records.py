@@ -110,10 +110,14 @@ def result_of(
     plain = zero_shot.zero_shot(data, run.setting.final(data, run.seed))
     notes = run.notes + score_notes(metrics, len(set(labels[labels >= trained.fitted.seen])), data)
     notes += [units.NOTE] if trained.fitted.model.units.ranges is not None else []
-    given, used = (each.chain()[0].parts.get("column_scaler") for each in (recipe, trained.fitted.model.recipe))
+    given, used = (
+        each.chain()[0].parts.get("column_scaler") for each in (recipe, trained.fitted.model.recipe)
+    )
     scaling = used["use"] if used and not given else None
     if scaling:
-        notes.append(f"The features look like a table's columns, and go through the scaler '{scaling}' first.")
+        notes.append(
+            f"The features look like a table's columns, and go through the scaler '{scaling}' first."
+        )
     return Result(
         **fields_of(metrics),
         **run.model_dump(

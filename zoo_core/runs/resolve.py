@@ -60,7 +60,7 @@ def resolve_recipe(config: RunConfig, registry: Registry) -> ResolvedRecipe:
                 notes.append(
                     f"{link.name} learns no embedding, so --features passes on its scaled features alone."
                 )
-    return replace(resolved, notes=notes)
+    return replace(resolved, notes=resolved.notes + notes)
 
 
 def load_data(config: RunConfig, recipe: Recipe, registry: Registry, progress: Progress) -> Dataset:

@@ -10,7 +10,7 @@ from zoo_core.interfaces.progress import Progress
 from zoo_core.recipes.config import RecipeConfig
 from zoo_core.recipes.document import leaves
 from zoo_core.recipes.identity import Identities
-from zoo_core.recipes.resolve import resolve
+from zoo_core.recipes.resolve import resolve, with_defaults
 from zoo_core.registry.plugins import Registry
 from zoo_core.runs import MANIFEST, protocol
 from zoo_core.runs.folder import RunFolder
@@ -37,6 +37,7 @@ def resume(
     folder.read("run.json", ResolvedRun)
     with folder.claimed():
         stored = folder.read("run.json", ResolvedRun)
+        stored.recipe = with_defaults(stored.recipe, registry)
         resolved = _with_epochs(stored, folder, epochs, registry)
         if resolved == stored and folder.result.exists():
             progress.say(f"{folder.path} has finished already. More --epochs would train it further.")

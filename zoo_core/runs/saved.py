@@ -48,11 +48,11 @@ class ModelCard(BaseModel):
 def save_model(folder: RunFolder, trained: Trained, data: Dataset) -> None:
     model, shots, rows = trained.fitted.model, trained.data.shots, None
     if model.final_classifier.refits:
-        parts = [trained.data, shots] if shots else [trained.data]
-        rows = Labelled(
-            torch.cat([cast(Tensor, each.inputs) for each in parts]),
-            torch.cat([each.labels for each in parts]),
-        )
+        rows = Labelled(trained.data.features, trained.data.labels)
+        if shots:
+            rows = Labelled(
+                torch.cat([rows.inputs, cast(Tensor, shots.inputs)]), torch.cat([rows.labels, shots.labels])
+            )
     card = ModelCard(
         recipe=model.recipe,
         sizes=model.given,

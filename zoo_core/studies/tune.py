@@ -121,7 +121,8 @@ def tune(
     checked = resolve_recipe(config, registry)
     space, hardware = _space(config, checked), Hardware.choose(device, precision)
     sets = [
-        _without_test_rows(replace(config, dataset=each), checked, registry, progress) for each in names(dataset)
+        _without_test_rows(replace(config, dataset=each), checked, registry, progress)
+        for each in names(dataset)
     ]
     base, data = sets[0]
     first = {

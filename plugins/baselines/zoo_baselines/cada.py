@@ -1,9 +1,9 @@
 """CADA-VAE (Schönfeld et al., 2019): a VAE of features and one of class vectors, with one latent space."""
 
-from typing import Literal, NamedTuple, cast
+from typing import Annotated, Literal, NamedTuple, cast
 
 import torch
-from pydantic import Field, PositiveFloat, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -12,7 +12,7 @@ from zoo_baselines.vaegan import divergence
 from zoo_core.interfaces.batch import Batch, Outputs, TrainingData
 from zoo_core.interfaces.fitting import CHUNK, embeddings_of, principal_axes
 from zoo_core.interfaces.layers import Linear, class_side, wide
-from zoo_core.interfaces.options import Width
+from zoo_core.interfaces.options import Warm, Width
 from zoo_core.interfaces.part import Part, Parts, Settings
 from zoo_core.interfaces.roles import Embedder, Loss
 from zoo_core.interfaces.starts import class_means, regression, start_as
@@ -47,7 +47,9 @@ class Latent(Embedder, capturable=True):
     class Options(Settings):
         hidden: Width = 1560
         width: Width = 64
-        warm: bool = Field(default=False, description="start along the axes in which the class means differ")
+        warm: Annotated[bool, Warm()] = Field(
+            default=False, description="start along the axes in which the class means differ"
+        )
 
     options: Options
 
@@ -69,7 +71,9 @@ class Latent(Embedder, capturable=True):
             means = class_means(data.features, data.labels, data.seen)
             axes = principal_axes(means - means.mean(0), self.options.width)[1]
             weight = F.pad(axes, (0, self.options.width - axes.shape[1])).T
-            start_encoder(self.encode, weight, -weight @ means.mean(0), (data.features - means[data.labels]) @ axes)
+            start_encoder(
+                self.encode, weight, -weight @ means.mean(0), (data.features - means[data.labels]) @ axes
+            )
 
     def forward(self, inputs: Tensor) -> Outputs:
         return dict(zip(self.widths, wide(self.encode(inputs)).chunk(2, dim=1), strict=True))
@@ -89,7 +93,7 @@ class Coders(Part, capturable=True):
         sampling: Literal["code", "paper"] = Field(
             default="paper", description="code: mean + exp(l) e, with one e for all of a row's dimensions"
         )
-        warm: NonNegativeFloat = Field(
+        warm: Annotated[NonNegativeFloat, Warm()] = Field(
             default=0.0, description="start each as a regression on the class means, with this ridge"
         )
 

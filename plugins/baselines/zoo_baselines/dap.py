@@ -51,7 +51,7 @@ class DAP(_ByAttributes):
     """
 
     class Options(Settings):
-        shrinkage: Grid = [0.1, 1.0, 10.0]
+        shrinkage: Grid = Field(default=[0.1, 1.0, 10.0])
         temperature: Grid = Field(default=[1.0, 4.0], description="divides the discriminants")
 
     options: Options
@@ -78,7 +78,9 @@ class DAP(_ByAttributes):
 
     def choices(self) -> list[Choice]:
         options = self.options
-        return [{"shrinkage": each, "temperature": t} for each in options.shrinkage for t in options.temperature]
+        return [
+            {"shrinkage": each, "temperature": t} for each in options.shrinkage for t in options.temperature
+        ]
 
     def choose(self, choice: Choice) -> None:
         known, share = self._counts.amin(0) > 0, self._counts[1] / self._counts.sum(0)
@@ -139,7 +141,8 @@ class FDAT(_ByAttributes):
     def _fit_naive_bayes(self, rows: Tensor, labels: Tensor, sides: Tensor, counts: Tensor) -> None:
         """The log-odds are a quadratic in each dimension. An attribute with rows on one side only keeps that value."""
         mean, square = (
-            sides @ class_sums(each, labels, sides.shape[2])[0] / counts.clamp(min=1) for each in (rows, rows**2)
+            sides @ class_sums(each, labels, sides.shape[2])[0] / counts.clamp(min=1)
+            for each in (rows, rows**2)
         )
         variance = (square - mean**2).clamp(min=0) + (1e-9 * rows.var(0, correction=0).max()).clamp(min=1e-30)
         constant = counts[..., 0].clamp(min=1).log() - (variance.log() + mean**2 / variance).sum(2) / 2

@@ -4,14 +4,14 @@ from copy import deepcopy
 from typing import Annotated, Literal, Self
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Batch, TrainingData
 from zoo_core.interfaces.fitting import at_most, gram
 from zoo_core.interfaces.layers import class_side, normal_linear, wide
-from zoo_core.interfaces.options import Carried, Width
+from zoo_core.interfaces.options import Carried, Warm, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Generator
 from zoo_core.interfaces.starts import class_means, regression
@@ -78,7 +78,9 @@ class MLPGenerator(Generator, capturable=True):
 
     class Options(Settings):
         hidden: Width = 4096
-        noise: Width | None = Field(default=None, description="default: the class vectors' width, or with `warm` the features'")
+        noise: Width | None = Field(
+            default=None, description="default: the class vectors' width, or with `warm` the features'"
+        )
         end: Annotated[Literal["relu", "sigmoid", "linear"], Carried(when_added="linear")] = Field(
             default="relu", description="signed features need linear"
         )
@@ -88,7 +90,9 @@ class MLPGenerator(Generator, capturable=True):
         average: float = Field(
             default=0.0, ge=0, lt=1, description="synthesise from weights averaged at this decay"
         )
-        warm: NonNegativeFloat = Field(default=0.0, description="start from a closed form with this ridge")
+        warm: Annotated[NonNegativeFloat, Warm(), Carried()] = Field(
+            default=0.0, description="start from a closed form with this ridge"
+        )
 
         @model_validator(mode="after")
         def _can_add(self) -> Self:

@@ -4,7 +4,7 @@ from math import ceil
 from typing import Annotated
 
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -92,7 +92,10 @@ class Softmax(FinalClassifier):
         )
         warm: NonNegativeFloat = Field(default=0.0, description="start from the means, at this temperature")
         smoothing: float = Field(
-            default=0.0, ge=0, le=1, description="with `warm`: the synthetic rows' share of a seen class's mean"
+            default=0.0,
+            ge=0,
+            le=1,
+            description="with `warm`: the synthetic rows' share of a seen class's mean",
         )
 
     options: Options
@@ -130,7 +133,10 @@ class Softmax(FinalClassifier):
         seen, classes = data.seen, len(data.class_vectors)
         wanted = torch.arange(seen, device=labels.device).repeat_interleave(SEEN_ROWS)
         made = torch.cat([self._synthetic(data.class_vectors, each) for each in wanted.split(CHUNK)])
-        made, centre = class_means(made, wanted, seen), class_means(embeddings, labels, classes)[:seen].mean(0)
+        made, centre = (
+            class_means(made, wanted, seen),
+            class_means(embeddings, labels, classes)[:seen].mean(0),
+        )
         drift = made.mean(0) - centre
         embeddings[self._synthetic_rows(data)] -= drift
         means = class_means(embeddings, labels, classes)

@@ -1,5 +1,7 @@
 """The paper's basic hybrid: features embedded in the class vectors' own space, under a ranking loss."""
 
+from typing import Annotated
+
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
@@ -7,6 +9,7 @@ from torch import Tensor
 from zoo_core.interfaces.batch import Batch, Outputs, Source, TrainingData, needs_for
 from zoo_core.interfaces.fitting import at_most
 from zoo_core.interfaces.layers import normal_linear
+from zoo_core.interfaces.options import Warm
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Comparator, Embedder, Loss
 from zoo_core.interfaces.starts import regression
@@ -20,7 +23,9 @@ class Semantic(Embedder, capturable=True):
     """
 
     class Options(Settings):
-        warm: NonNegativeFloat = Field(default=0.0, description="start as a regression with this ridge")
+        warm: Annotated[NonNegativeFloat, Warm()] = Field(
+            default=0.0, description="start as a regression with this ridge"
+        )
 
     options: Options
 
@@ -40,7 +45,9 @@ class Semantic(Embedder, capturable=True):
     def warm_start(self, data: TrainingData) -> None:
         if self.options.warm:
             some = at_most(len(data))
-            weight, bias = regression(data.features[some], data.class_vectors[data.labels[some]], self.options.warm)
+            weight, bias = regression(
+                data.features[some], data.class_vectors[data.labels[some]], self.options.warm
+            )
             self.embed.load_state_dict({"weight": weight, "bias": bias})
 
     def forward(self, inputs: Tensor) -> Outputs:

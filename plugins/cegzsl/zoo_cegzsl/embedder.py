@@ -1,5 +1,7 @@
 """The embedding function E and the projection head H."""
 
+from typing import Annotated
+
 import torch
 from pydantic import Field, NonNegativeInt
 from torch import Tensor, nn
@@ -7,7 +9,7 @@ from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Outputs
 from zoo_core.interfaces.layers import normal_linear, wide
-from zoo_core.interfaces.options import Width
+from zoo_core.interfaces.options import Warm, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Embedder
 from zoo_core.interfaces.starts import mirrored
@@ -26,7 +28,9 @@ class Contrastive(Embedder, capturable=True):
         head_hidden: NonNegativeInt = Field(
             default=0, description="0: the code's linear head; else the paper's MLP"
         )
-        warm: bool = Field(default=False, description="start E as a map that loses nothing of x")
+        warm: Annotated[bool, Warm()] = Field(
+            default=False, description="start E as a map that loses nothing of x"
+        )
 
     options: Options
 

@@ -3,7 +3,7 @@
 from functools import partial
 from math import isqrt
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from zoo_core.interfaces.backbones import make_backbone, pixels, weights_key
 from zoo_core.interfaces.batch import Outputs, TrainingData
-from zoo_core.interfaces.fitting import principal_axes
 from zoo_core.interfaces.errors import ZooError
-from zoo_core.interfaces.options import Width
+from zoo_core.interfaces.fitting import principal_axes
+from zoo_core.interfaces.options import Warm, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.photos import Photos, centre_view, stored
 from zoo_core.interfaces.progress import Progress
@@ -45,7 +45,9 @@ class Backbone(Embedder):
         last_stride_one: bool = Field(default=False, description="doubles the side of a ResNet's final map")
         width: Width = 2048
         projection: Width = 256
-        warm: bool = Field(default=False, description="start v from the pooled maps' whitened components")
+        warm: Annotated[bool, Warm()] = Field(
+            default=False, description="start v from the pooled maps' whitened components"
+        )
 
         def small(self, repeats: int) -> dict[str, Any]:
             return super().small(repeats) | {"model": "test_resnet", "weights": "random", "size": 64}
@@ -112,7 +114,9 @@ class Backbone(Embedder):
         for batch in data.inputs.split(64):
             positions = self(batch)["map"].flatten(2).transpose(1, 2)
             pooled.append(positions.mean(1))
-            sample.append(positions[torch.arange(len(batch)), torch.randint(positions.shape[1], (len(batch),))])
+            sample.append(
+                positions[torch.arange(len(batch)), torch.randint(positions.shape[1], (len(batch),))]
+            )
         rows = torch.cat(pooled)
         variance, axes = principal_axes(rows - rows.mean(0), rows.shape[1])
         self.heads.start_from(torch.cat(sample), axes / (variance + variance.mean()).sqrt())

@@ -3,14 +3,14 @@
 from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import Field, PositiveFloat, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Batch, TrainingData
 from zoo_core.interfaces.fitting import embeddings_of
 from zoo_core.interfaces.layers import per_row, wide
-from zoo_core.interfaces.options import Carried, Width
+from zoo_core.interfaces.options import Carried, Warm, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Comparator, Loss
 from zoo_core.interfaces.starts import class_means, regression, start_as
@@ -33,7 +33,7 @@ def masked(vectors: Tensor, chance: float, share: float) -> Tensor:
 class AttributeCosine(Comparator, capturable=True):
     """cos(v, g(a)), where g is two layers with leaky ReLUs.
 
-    With `warm`, v is centred on its running mean, and g ends linearly to match. What all embeddings share would 
+    With `warm`, v is centred on its running mean, and g ends linearly to match. What all embeddings share would
     otherwise make up most of a cosine.
 
     Shapes: [batch, embedding], [classes, attributes] -> [batch, classes].
@@ -47,7 +47,7 @@ class AttributeCosine(Comparator, capturable=True):
         )
         mask_chance: float = Field(default=0.2, ge=0, le=1, description="that a row's class vector is masked")
         mask_share: float = Field(default=0.02, gt=0, le=1, description="of its entries")
-        warm: NonNegativeFloat = Field(
+        warm: Annotated[NonNegativeFloat, Warm()] = Field(
             default=0.0, description="start g as the regression of the class means, with this ridge"
         )
 
@@ -79,7 +79,7 @@ class AttributeCosine(Comparator, capturable=True):
         first.weight[-own:], first.bias[-own:] = F.normalize(vectors[:own], dim=1), -NEAR * length
         weight, bias = regression(self.encode[0](vectors)[:, -own:], means - self.encode(vectors), 1.0)
         last.weight[:, -own:] = weight
-        last.bias += bias
+        last.bias.add_(bias)
 
     def after_update(self, batch: Batch) -> None:
         if self.centre is not None:

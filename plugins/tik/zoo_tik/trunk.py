@@ -1,12 +1,14 @@
 """TIK's encoder for stored features: this project's adaptation."""
 
+from typing import Annotated
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.fitting import at_most
-from zoo_core.interfaces.options import Width
+from zoo_core.interfaces.options import Warm, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Embedder
 from zoo_tik.heads import Heads
@@ -25,7 +27,9 @@ class Trunk(Embedder, capturable=True):
         hidden: Width = 512
         width: Width = 1024
         projection: Width = 128
-        warm: bool = Field(default=False, description="start v as a map that loses nothing of x")
+        warm: Annotated[bool, Warm()] = Field(
+            default=False, description="start v as a map that loses nothing of x"
+        )
 
     options: Options
 
