@@ -36,7 +36,7 @@ PARTS = [(role, name) for role, entries in REGISTRY.parts.items() for name in en
 
 @pytest.mark.parametrize(("role", "name"), PARTS)
 def test_every_bundled_part_keeps_its_contract(role, name, shared_cache):
-    check_part(role, name)
+    assert check_part(role, name) in ("yes", None)
 
 
 @pytest.mark.parametrize(

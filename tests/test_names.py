@@ -311,3 +311,13 @@ def test_the_default_backbone_tells_colours_by_name():
     ]
     for folder in ("set", "runs", "cache"):  # 800 MB
         shutil.rmtree(folder)
+
+
+def test_a_model_that_goes_by_names_exports_its_photo_side_alone(photos):
+    run = zoo_core.run("blend", "photos").run
+    found = zoo_core.export(run, "model.onnx", classes={"owl": None}, reject=0.05)
+    assert (found["input"], found["outputs"]) == (
+        ["batch", 32, 32, 3],
+        ["scores", "probabilities", "rejected"],
+    )
+    assert b"text_model" not in Path("model.onnx").read_bytes()

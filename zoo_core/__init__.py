@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     from zoo_core.data.commands import fetch_data as fetch_data
     from zoo_core.data.importer.command import import_data as import_data
     from zoo_core.inference.estimator import Classifier as Classifier
+    from zoo_core.inference.export import export as export
     from zoo_core.inference.predictor import Predictor as Predictor
     from zoo_core.inference.predictor import load as load
+    from zoo_core.inference.scoring import HeldOutClasses as HeldOutClasses
+    from zoo_core.inference.scoring import harmonic_scorer as harmonic_scorer
     from zoo_core.inference.update import update as update
     from zoo_core.interfaces.errors import ZooError as ZooError
     from zoo_core.registry.listing import listing as listing
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Classifier": "inference.estimator",
+    "HeldOutClasses": "inference.scoring",
     "Predictor": "inference.predictor",
     "Result": "runs.result",
     "TerminalProgress": "reporting.progress",
@@ -39,6 +43,8 @@ _HOMES = {
     "add_plugin": "registry.plugins",
     "check_data": "data.commands",
     "evaluate": "runs.resume",
+    "export": "inference.export",
+    "harmonic_scorer": "inference.scoring",
     "fetch_data": "data.commands",
     "import_data": "data.importer.command",
     "info": "reporting.info",

@@ -10,7 +10,7 @@ import click
 from zoo_core.cli.browse import info, list_
 from zoo_core.cli.data import data
 from zoo_core.cli.plugin import plugin
-from zoo_core.cli.runs import eval_, predict, resume, run, update
+from zoo_core.cli.runs import eval_, export, predict, resume, run, update
 from zoo_core.cli.studies import ablate, report, sweep, tune
 from zoo_core.interfaces.errors import Stopped, ZooError
 from zoo_core.reporting.text import harmless
@@ -52,7 +52,22 @@ def _stop(number: int, frame: object) -> None:
 
 @click.group(
     cls=Zoo,
-    commands=[list_, info, run, resume, eval_, predict, update, data, sweep, ablate, tune, report, plugin],
+    commands=[
+        list_,
+        info,
+        run,
+        resume,
+        eval_,
+        predict,
+        update,
+        export,
+        data,
+        sweep,
+        ablate,
+        tune,
+        report,
+        plugin,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="gzsl-zoo")

@@ -79,7 +79,13 @@ def check(names: tuple[str, ...], as_json: bool) -> None:
         return check_plugin(*names)
 
     def text(found: list[dict[str, Any]]) -> str:
-        return table(([*list(each.values())[:3], each["problem"] or "ok"] for each in found), indent="")
+        words = (
+            each["problem"] or "ok" + f"; exports: {each['exports']}" * bool(each["exports"])
+            for each in found
+        )
+        return table(
+            ([*list(each.values())[:3], said] for each, said in zip(found, words, strict=True)), indent=""
+        )
 
     found = shared.report(compute, text, as_json)
     if failed := sum(bool(each["problem"]) for each in found):

@@ -79,28 +79,46 @@ def resume(as_json: bool, **arguments: Any) -> None:
     )
 
 
+_answers = shared.together(
+    click.option(
+        "--classes",
+        metavar="FILE",
+        multiple=True,
+        help="More classes, in a file or two as for `zoo data import`.",
+    ),
+    click.option(
+        "--unseen-share",
+        type=click.FloatRange(0, 1),
+        metavar="P",
+        help="The share of inputs that you expect from classes without training rows. Default: 0.5.",
+    ),
+    click.option(
+        "--reject",
+        type=click.FloatRange(0, 1, max_open=True),
+        metavar="SHARE",
+        default=0.0,
+        help='Answer "none of these" for inputs that are less familiar than all but this share of known ones.',
+    ),
+)
+
+
 @click.command()
 @click.argument("run")
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option(
     "--top-k", type=click.IntRange(min=1), metavar="N", default=3, help="Classes for each input. Default: 3."
 )
-@click.option(
-    "--classes",
-    metavar="FILE",
-    multiple=True,
-    help="More classes, in a file or two as for `zoo data import`.",
-)
-@click.option(
-    "--unseen-share",
-    type=click.FloatRange(0, 1),
-    metavar="P",
-    help="The share of inputs that you expect from classes without training rows. Default: 0.5.",
-)
+@_answers
 @click.option(
     "--format", type=click.Choice(FORMATS, case_sensitive=False), default="table", help="Default: table."
 )
 @shared.device
+@click.option(
+    "--precision",
+    type=click.Choice(["auto", "float32", "bfloat16", "int8"], case_sensitive=False),
+    default="auto",
+    help="Of a frozen backbone. auto: bfloat16 on a CPU that has it. int8 speeds up a transformer on any CPU.",
+)
 @shared.plugin
 @click.option("--json", "as_json", is_flag=True, help="JSON lines, as --format json.")
 def predict(
@@ -109,20 +127,22 @@ def predict(
     top_k: int,
     classes: tuple[str, ...],
     unseen_share: float | None,
+    reject: float,
     format: str,
     device: str,
+    precision: str,
     as_json: bool,
 ) -> None:
     """Classify photos, folders of photos or feature files with a run's model."""
     from zoo_core.model.fitted import NO_PROBABILITIES
 
     with shared.output() as out:
-        model = zoo_core.load(run, device, shared.terminal())
-        model = model.with_classes(classes) if classes else model
-        model = model if unseen_share is None else model.with_unseen_share(unseen_share)
+        model = zoo_core.load(run, device, shared.terminal(), precision).with_options(
+            classes, unseen_share, reject
+        )
         if model.card.temperature is None:
             model.progress.say(NO_PROBABILITIES)
-        write_predictions(model.top(inputs, top_k), "json" if as_json else format, out)
+        write_predictions(model.top(inputs, top_k), "json" if as_json else format, out, bool(reject))
 
 
 @click.command()
@@ -143,3 +163,30 @@ def update(as_json: bool, **arguments: Any) -> None:
     text = "{model} has {classes:,} classes, {added[classes]:,} of them new. It took in "
     text += "{added[examples]:,} examples and {added[unlabelled]:,} unlabelled rows."
     shared.report(lambda: zoo_core.update(**arguments, progress=shared.terminal()), text.format_map, as_json)
+
+
+@click.command()
+@click.argument("model")
+@click.option("--out", metavar="FILE.onnx", required=True, help="The new file.")
+@click.option(
+    "--input",
+    type=click.Choice(["features", "images"], case_sensitive=False),
+    help="What the file takes. Default: images, if MODEL has a backbone.",
+)
+@_answers
+@shared.plugin
+@shared.as_json
+def export(as_json: bool, **arguments: Any) -> None:
+    """Write MODEL as ONNX, with its scalers, calibration and backbone, and check the file against it."""
+
+    def text(found: dict[str, Any]) -> str:
+        kind, shape = (
+            "uint8 photos" if found["photos"] else "float32 rows",
+            ", ".join(map(str, found["input"])),
+        )
+        return (
+            f"Wrote {found['file']} ({found['bytes'] / 1e6:,.1f} MB): {kind} [{shape}] -> {', '.join(found['outputs'])}.\n"
+            f"On made-up inputs its scores are within {found['difference']:.0e} of the model's."
+        )
+
+    shared.report(lambda: zoo_core.export(**arguments, progress=shared.terminal()), text, as_json)

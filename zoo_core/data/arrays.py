@@ -1,17 +1,22 @@
 """Matrices of features or class vectors, from whatever a caller holds them in."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from zoo_core.data.dataset import finite_rows
+from zoo_core.data.limits import check_shape
 from zoo_core.interfaces.errors import ZooError, some
 from zoo_core.interfaces.photos import timm_name
 
 
 def as_matrix(given: Any, name: object) -> np.ndarray:
-    """[rows, width] in float32, from an array, a tensor or lists. One vector is one row."""
+    """[rows, width] in float32, from an array, a tensor, a sparse matrix or lists. One vector is one row."""
+    if hasattr(given, "toarray"):
+        check_shape(Path(str(name)), given.shape)
+        given = given.astype(np.float32).toarray()
     try:
         values = np.asarray(given.detach().cpu().float() if hasattr(given, "detach") else given)
     except ValueError as error:

@@ -21,7 +21,7 @@ from zoo_core.data.importer.stored import MATRIX, turned
 from zoo_core.data.importer.table import Expected
 from zoo_core.data.photos.folders import photos_under, unreadable
 from zoo_core.interfaces.errors import ZooError, refuse, some
-from zoo_core.interfaces.photos import SUFFIXES
+from zoo_core.interfaces.photos import SUFFIXES, Held
 
 ROWS_AT_ONCE = 8192
 
@@ -56,29 +56,60 @@ class FeatureFile:
         return arrays.not_finite(self.name, (values for _, values in self._chunks()))
 
 
-Source = FeatureFile | list[str]  # a list holds the paths of photos
+Source = FeatureFile | list[str | Held]  # a list holds photos
 
 
-def in_order_of(names: list[str] | None, given: Any, source: str) -> np.ndarray:
-    """A matrix of features. Where it is a data frame and the model's columns have `names`, they match by those."""
+def by_names(names: list[str] | None, given: Any, source: str) -> Any:
+    """Where the features are a data frame and the model's columns have `names`, those columns in that order."""
     if names and (own := column_names(getattr(given, "columns", [""]))):
-        given = given[[given.columns[place] for place in places_by_name(names, own, source)]]
-    return arrays.as_matrix(given, source)
+        return given[[given.columns[place] for place in places_by_name(names, own, source)]]
+    return given
+
+
+def _is_item(given: Any) -> bool:
+    """A path, a file's bytes, an open file or a PIL image."""
+    return isinstance(given, str | Path | bytes | bytearray | memoryview) or any(
+        hasattr(type(given), name) for name in ("read", "getpixel")
+    )
+
+
+def _has_channels(shape: tuple[int, ...]) -> bool:
+    """Whether it is a colour photo's. Pooled maps, [rows, width, 1], are features."""
+    return len(shape) == 3 and min(shape) > 1 and (shape[2] in (3, 4) or shape[0] == 3)
+
+
+def _items(given: Any) -> list[Any]:
+    """The paths and photos that were given. A matrix of features has none."""
+    if _is_item(given):
+        return [given]
+    if isinstance(given, Iterator):
+        raise ZooError("The inputs are an iterator. Give a list of them.")
+    if isinstance(given, list | tuple):
+        return (
+            list(given)
+            if any(
+                _is_item(each) or (getattr(each, "ndim", 0) > 1 and min(each.shape[:2]) > 1) for each in given
+            )
+            else []
+        )
+    shape = tuple(getattr(given, "shape", ()))
+    return [given] if _has_channels(shape) else list(given) if _has_channels(shape[1:]) else []
 
 
 def gather(given: Any, names: list[str] | None, width: int, notes: list[str], heading: str) -> list[Source]:
     """In the order given. A photo's path starts as it was typed. `names` and `width` are of the model's features."""
-    if isinstance(given, str | Path):
-        given = [given]
-    if not (
-        isinstance(given, list | tuple) and given and all(isinstance(each, str | Path) for each in given)
-    ):
-        return [FeatureFile.of("features", in_order_of(names, given, "The array"))]
+    if not (items := _items(given)):
+        return [
+            FeatureFile.of("features", arrays.as_matrix(by_names(names, given, "The array"), "The array"))
+        ]
     sources: list[Source] = []
     problems: list[str] = []
-    for typed in map(str, given):
-        path, photos = Path(typed), []
-        if not path.exists():
+    for number, item in enumerate(items):
+        typed = str(item) if isinstance(item, str | Path) else ""
+        path, photos = Path(typed), list[str | Held]()
+        if not isinstance(item, str | Path):
+            photos = [Held.of(f"photo:{number}", item)]
+        elif not path.exists():
             problems.append(f"There is no file or folder at {typed}.")
         elif path.is_dir() and is_imported(path):
             data = read_imported(path, None)
@@ -110,7 +141,7 @@ def gather(given: Any, names: list[str] | None, width: int, notes: list[str], he
         elif photos:
             sources.append(photos)
     for source in sources:
-        problems += unreadable(list(map(Path, source))) if isinstance(source, list) else []
+        problems += unreadable(source) if isinstance(source, list) else []
     refuse(heading, problems)
     return sources
 

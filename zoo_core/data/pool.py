@@ -1,9 +1,9 @@
 """A user's rows or photos as a model's inputs: the unlabelled pool, and examples for `zoo update`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -14,11 +14,13 @@ from zoo_core.data.inputs import FeatureFile, Source, gather
 from zoo_core.interfaces.data import Inputs
 from zoo_core.interfaces.errors import refuse
 from zoo_core.interfaces.hardware import Hardware
-from zoo_core.interfaces.photos import Photos
+from zoo_core.interfaces.photos import Photo, Photos
 from zoo_core.interfaces.progress import Progress
 
 if TYPE_CHECKING:
     from zoo_core.data.photos.extraction import Extractor
+
+_LOADING = Lock()  # the libraries' lazy imports and seeds are not safe for threads
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class InputReader:
     folder: Path
     device: str
     progress: Progress
+    hardware: Hardware | None = None  # for the backbone; by default, as it made the training features
+    _loaded: list["Extractor"] = field(default_factory=list)
 
     def sources(self, given: Any, heading: str) -> list[Source]:
         """Checked whole, before any is read."""
@@ -59,20 +63,22 @@ class InputReader:
                 rows[done : (done := done + len(chunk))] = chunk
         return rows
 
-    def photos(self, paths: Sequence[str]) -> Inputs:
-        return Photos.at(paths) if self.takes_photos else self._features(paths, False)
+    def photos(self, paths: Sequence[Photo]) -> Inputs:
+        return Photos.at(paths, once=True) if self.takes_photos else self._features(paths, False)
 
-    def _features(self, paths: Sequence[str], keep: bool) -> torch.Tensor:
-        hardware = Hardware.choose(
-            self.device, "auto" if self.origin["precision"] == "bfloat16" else "float32"
-        )
-        return torch.from_numpy(self._extractor.features(Photos.at(paths), hardware, self.progress, keep))
+    def _features(self, paths: Sequence[Photo], keep: bool) -> torch.Tensor:
+        precision = "auto" if self.origin["precision"] == "bfloat16" else "float32"
+        hardware = self.hardware or Hardware.choose(self.device, precision)
+        return torch.from_numpy(self.extractor.features(Photos.at(paths), hardware, self.progress, keep))
 
-    @cached_property
-    def _extractor(self) -> "Extractor":
-        from zoo_core.data.photos.extraction import Extraction, Extractor
+    @property
+    def extractor(self) -> "Extractor":
+        with _LOADING:
+            if not self._loaded:
+                from zoo_core.data.photos.extraction import Extraction, Extractor
 
-        return Extractor.saved(Extraction(**self.origin["extraction"]), self.folder)
+                self._loaded.append(Extractor.saved(Extraction(**self.origin["extraction"]), self.folder))
+        return self._loaded[0]
 
     def _problems(self, source: Source) -> list[str]:
         on_photos, ours = self.takes_photos, self.origin.get("backbone")

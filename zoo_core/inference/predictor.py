@@ -2,54 +2,65 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from torch import Tensor, nn
 
 from zoo_core.data.dataset import vector_warnings
 from zoo_core.data.inputs import FeatureFile
 from zoo_core.data.pool import InputReader
 from zoo_core.inference.classes import with_classes
-from zoo_core.interfaces.errors import some
+from zoo_core.interfaces.errors import ZooError, some
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.progress import Progress
+from zoo_core.model.familiarity import Familiarity, check_reject
 from zoo_core.model.fitted import FittedModel
+from zoo_core.model.served import Served
 from zoo_core.registry.plugins import Registry
 from zoo_core.runs.folder import RunFolder
-from zoo_core.runs.saved import ModelCard, open_model
+from zoo_core.runs.saved import ModelCard, familiarity_in, open_model
 
-Given = ArrayLike | str | Path | Sequence[str | Path]
+Given = Any  # an array of features; or a path, a PIL image, pixels or a photo's bytes, or a list of those
+NewClasses = str | Path | Sequence[str | Path] | Mapping[str, ArrayLike | str | None]
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """A trained model. It takes an array of features, or the paths of photos, folders and feature files."""
+    """A trained model. It takes features, photos in memory, or the paths of photos, folders and feature files.
+
+    Several threads may ask it at once.
+    """
 
     model: FittedModel
     card: ModelCard
     folder: RunFolder
     progress: Progress
+    reader: InputReader
     unseen_share: float | None = None
+    reject: float = 0.0
+    familiarity: Familiarity | None = None  # loaded by `with_reject`
 
     @property
     def classes(self) -> list[str]:
         """The seen ones first. They order the columns of `scores`."""
         return self.card.class_names
 
-    def predict(self, inputs: Given) -> list[str]:
-        """The name of each input's best class."""
+    def predict(self, inputs: Given) -> list[Any]:
+        """The name of each input's best class, or None for one that is rejected."""
         return [
-            self.classes[each] for _, scores in self._scored(inputs) for each in scores.argmax(1).tolist()
+            None if rejected else self.classes[each]
+            for _, scores, rejections in self._scored(inputs)
+            for each, rejected in zip(scores.argmax(1).tolist(), rejections, strict=True)
         ]
 
     def scores(self, inputs: Given) -> np.ndarray:
         """[inputs, classes], calibrated. Higher is better; the scale is the method's own."""
         empty = np.zeros((0, len(self.classes)), dtype=np.float32)
-        return np.concatenate([empty, *(scores.cpu().numpy() for _, scores in self._scored(inputs))])
+        return np.concatenate([empty, *(scores.cpu().numpy() for _, scores, _ in self._scored(inputs))])
 
     def predict_proba(self, inputs: Given) -> np.ndarray:
         """[inputs, classes], with rows that sum to 1."""
@@ -59,27 +70,40 @@ class Predictor:
         """A predictor that expects this share of its inputs from classes without training rows."""
         return replace(self, model=self.model.expecting(share, self.card.calibration), unseen_share=share)
 
+    def with_reject(self, share: float) -> "Predictor":
+        """A predictor that rejects inputs which are less familiar than all but this share of known ones."""
+        familiarity = self.familiarity or familiarity_in(self.folder, self.model.model.device)
+        check_reject(share, familiarity)
+        return replace(self, reject=share, familiarity=familiarity)
+
+    def with_options(self, classes: NewClasses, unseen_share: float | None, reject: float) -> "Predictor":
+        """With those of `zoo predict`'s flags that are given."""
+        found = self.with_reject(reject) if reject else self
+        found = found.with_classes(classes) if classes else found
+        return found if unseen_share is None else found.with_unseen_share(unseen_share)
+
+    def served(self, front: nn.Module | None = None) -> Served:
+        return Served(self.model, self.familiarity, self.reject, front)
+
     def top(self, inputs: Given, k: int = 5) -> Iterator[dict[str, Any]]:
         """Each input's `k` best classes, as `zoo predict --json` prints them. They come as they are scored."""
-        for names, scores in self._scored(inputs):
+        for names, scores, rejections in self._scored(inputs):
             best = scores.topk(min(k, len(self.classes)), dim=1)
             chances = (
                 self.model.probabilities(scores).gather(1, best.indices).double().round(decimals=6).tolist()
                 if self.model.temperature
                 else [[None] * best.indices.shape[1]] * len(scores)
             )
-            for name, *ranked in zip(
-                names, best.indices.tolist(), best.values.tolist(), chances, strict=True
+            for name, rejected, *ranked in zip(
+                names, rejections, best.indices.tolist(), best.values.tolist(), chances, strict=True
             ):
                 top = [
                     {"class": self.classes[each], "score": round(value, 6), "probability": chance}
                     for each, value, chance in zip(*ranked, strict=True)
                 ]
-                yield {"input": name, "top": top}
+                yield {"input": str(name), "top": top, "rejected": rejected}
 
-    def with_classes(
-        self, classes: str | Path | Sequence[str | Path] | Mapping[str, ArrayLike | str | None]
-    ) -> "Predictor":
+    def with_classes(self, classes: NewClasses) -> "Predictor":
         """A predictor that also knows these classes: from files, or a mapping of names to vectors or descriptions.
 
         Where the backbone reads text, a name may map to None.
@@ -100,26 +124,42 @@ class Predictor:
         wider = replace(self, model=model, card=card)
         return wider if self.unseen_share is None else wider.with_unseen_share(self.unseen_share)
 
-    @cached_property
-    def reader(self) -> InputReader:
-        on_photos, device = self.model.model.takes_photos, self.model.offsets.device.type
-        return InputReader(
-            self.card.origin, self.card.sizes.features, on_photos, self.folder.path, device, self.progress
-        )
-
-    def _scored(self, inputs: Given) -> Iterator[tuple[Sequence[str], torch.Tensor]]:
+    @torch.no_grad()
+    def _scored(self, inputs: Given) -> Iterator[tuple[Sequence[object], Tensor, list[bool]]]:
+        """Batch after batch of names, scores, and whether each input is rejected."""
+        served = self.served() if self.reject else None
         for source in self.reader.sources(inputs, "Nothing was predicted"):
             for names, rows in (
                 source.chunks() if isinstance(source, FeatureFile) else [(source, self.reader.photos(source))]
             ):
                 done = 0
-                for scores in self.model.scores(rows, self.progress):
-                    yield names[done : (done := done + len(scores))], scores
+                for batch in self.model.model.batches(rows, self.progress):
+                    scores = self.model.finite(self.model(batch))
+                    rejections = served.rejected(batch).tolist() if served else [False] * len(scores)
+                    yield names[done : (done := done + len(scores))], scores, rejections
 
 
-def load(run: str | Path, device: str = "auto", progress: Progress | None = None) -> Predictor:
-    """Open a run's model. It needs neither the training data nor the cache."""
-    folder = RunFolder(run)
-    return Predictor(
-        *open_model(folder, Hardware.choose(device).device, Registry()), folder, progress or Progress()
+def _hardware(device: str, precision: str) -> Hardware:
+    if precision != "int8":
+        return Hardware.choose(device, precision)
+    if device not in ("auto", "cpu"):
+        raise ZooError(f"int8 is for a CPU. Choose another --precision for {device}.")
+    return Hardware(torch.device("cpu"), precision)
+
+
+def load(
+    run: str | Path, device: str = "auto", progress: Progress | None = None, precision: str = "auto"
+) -> Predictor:
+    """Open a run's model. It needs neither the training data nor the cache. `precision` is a frozen backbone's."""
+    folder, hardware, progress = RunFolder(run), _hardware(device, precision), progress or Progress()
+    fitted, card = open_model(folder, hardware.device, Registry())
+    reader = InputReader(
+        card.origin,
+        card.sizes.features,
+        fitted.model.takes_photos,
+        folder.path,
+        hardware.device.type,
+        progress,
+        hardware,
     )
+    return Predictor(fitted, card, folder, progress, reader)

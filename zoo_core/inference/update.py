@@ -19,7 +19,8 @@ from zoo_core.model.adaptation import Adaptation
 from zoo_core.model.fitted import FittedModel
 from zoo_core.registry.catalogue import catalogue
 from zoo_core.runs.folder import RunFolder
-from zoo_core.runs.saved import write_model
+from zoo_core.runs.known import plain_rows_of
+from zoo_core.runs.saved import Stored, familiarity_in
 
 NOTHING = "Nothing was updated"
 
@@ -77,8 +78,11 @@ def update(
     card = new.card.model_copy(
         update={"calibration": fitted.calibration, "updates": [*new.card.updates, added]}
     )
+    familiarity = familiarity_in(old.folder, fitted.model.device)
+    if familiarity and examples:
+        familiarity.add(plain_rows_of(fitted.model, examples.inputs), examples.labels.to(fitted.model.device))
     with RunFolder.created(out, "") as folder:
-        write_model(folder, fitted.model, card, rows, backbone_in(old.folder.path))
+        Stored(fitted, card, rows, familiarity, backbone_in(old.folder.path)).write(folder)
     return {"model": str(folder.path), "added": added, "classes": len(new.classes)}
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from zoo_core.interfaces.errors import ZooError, extra, suggest
 from zoo_core.interfaces.photos import timm_name
@@ -46,6 +47,12 @@ def blueprint(name: str) -> dict[str, Any]:
     load = _hub.load_model_config_from_hf if source == "hf-hub" else _hub.load_model_config_from_path
     _, architecture, arguments = load(place)
     return {"name": architecture} | {key: value for key, value in arguments.items() if key != "num_classes"}
+
+
+def made_up_views(height: int, width: int) -> Tensor:
+    """Three photos of soft patches of colour, [3, height, width, 3] in uint8, and always the same."""
+    patches = 255 * torch.rand(3, 3, 8, 8, generator=torch.Generator().manual_seed(0))
+    return F.interpolate(patches, (height, width), mode="bilinear").permute(0, 2, 3, 1).byte().contiguous()
 
 
 def pixels(backbone: Any, views: Tensor) -> Tensor:

@@ -11,6 +11,10 @@ class ZooError(Exception):
     """A problem that the user can fix. The command line shows its message and no traceback."""
 
 
+class BadValue(ZooError, ValueError):
+    """A `ZooError` as scikit-learn expects one."""
+
+
 @dataclass
 class NotFinite(ArithmeticError):
     """A loss that is NaN or infinite. The trainer words it, as it knows where training stands."""

@@ -122,7 +122,7 @@ def at_most(rows: int) -> Tensor | slice:
 def signed_power(rows: Tensor, power: float | Tensor) -> Tensor:
     """sign(x) |x|^power, then unit length. A square root evens out the long tails of CNN features."""
     if torch.compiler.is_compiling():
-        return F.normalize(rows.abs().pow(power).copysign(rows), dim=1)
+        return F.normalize(rows.abs().pow(power) * rows.sign(), dim=1)
     if power == 1:
         return F.normalize(rows, dim=1)
     powered = rows.abs().pow_(float(power)).copysign_(rows)

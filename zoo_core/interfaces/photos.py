@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -39,25 +41,71 @@ ORIENTATION = 0x0112  # the EXIF tag
 
 
 @dataclass(frozen=True)
+class Held:
+    """A photo in memory, which stands where a path would: a file's bytes, or a PIL image."""
+
+    name: str
+    content: bytes | Image
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def of(cls, name: str, given: Any) -> Held:
+        """Also from an open file, or from pixels as [height, width], [height, width, 3 or 4] or [3, height, width]."""
+        library = extra("PIL.Image", "images")
+        if isinstance(given, library.Image):
+            return cls(name, given)
+        if isinstance(given, bytes | bytearray | memoryview) or hasattr(given, "read"):
+            return cls(name, bytes(given.read() if hasattr(given, "read") else given))
+        values = np.asarray(given)
+        if values.ndim == 3 and values.shape[2] > 4:
+            values = np.moveaxis(values, 0, 2)
+        if values.dtype.kind not in "fiub" or values.ndim not in (2, 3) or np.atleast_3d(values).shape[2] > 4:
+            raise ZooError(
+                f"{name} holds {values.dtype} of shape {np.shape(given)}. Give [height, width, 3] pixels."
+            )
+        if not values.size or not values.min() >= -0.1 * values.max():
+            raise ZooError(
+                f"{name} is empty, or has negative or missing values. Give pixels that are not normalised."
+            )
+        return cls(name, _of_pixels(values))
+
+    def digest(self) -> str:
+        content = self.content
+        if not isinstance(content, bytes):
+            image = open_photo(self)
+            content = repr(image.size).encode() + image.tobytes()
+        return hashlib.sha256(content).hexdigest()
+
+
+Photo = str | Path | Held
+
+
+@dataclass(frozen=True)
 class Photos:
     """Paths, each with the hash of its content. They are indexed as the rows of an array are."""
 
     paths: np.ndarray
     digests: np.ndarray
+    once: bool = False  # True for those that are only being classified, of which nothing should be stored
 
     @classmethod
-    def at(cls, paths: Sequence[str | Path]) -> Photos:
-        digests = list(ahead(lambda path: sha256(Path(path))[:32], paths))
-        return cls(np.array([str(path) for path in paths], dtype=object), np.array(digests, dtype="S32"))
+    def at(cls, paths: Sequence[Photo], once: bool = False) -> Photos:
+        digests = ahead(
+            lambda path: (path.digest() if isinstance(path, Held) else sha256(Path(path)))[:32], paths
+        )
+        kept = [path if isinstance(path, Held) else str(path) for path in paths]
+        return cls(np.array(kept, dtype=object), np.array(list(digests), dtype="S32"), once)
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Photos:
-        return Photos(self.paths[rows], self.digests[rows])
+        return Photos(self.paths[rows], self.digests[rows], self.once)
 
 
-def open_photo(path: str | Path, enough: int | None = None) -> Image:
+def open_photo(path: Photo, enough: int | None = None) -> Image:
     """In RGB, turned as its EXIF tag says, and on white where it is transparent.
 
     A large JPEG may be decoded at a fraction of its size that leaves each side `enough` pixels.
@@ -65,12 +113,15 @@ def open_photo(path: str | Path, enough: int | None = None) -> Image:
     extra("PIL", "images")
     from PIL import Image, ImageOps
 
+    source = path.content if isinstance(path, Held) else path
     try:
-        with Image.open(path) as file:
-            if enough:
-                file.draft(None, (enough, enough))
-            deep = _deep_colour(file, path)
-            image = ImageOps.exif_transpose(deep or file)
+        if isinstance(source, Image.Image):
+            image = ImageOps.exif_transpose(source)
+        else:
+            with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
+                if enough:
+                    file.draft(None, (enough, enough))
+                image = ImageOps.exif_transpose(_deep_colour(file, path) or file)
     except (OSError, ValueError, SyntaxError, RuntimeError, Image.DecompressionBombError) as error:
         image = _beyond_pillow(path, error)
     if image.mode.startswith(("I", "F")):  # deep grey, which `convert` would clip and not scale
@@ -80,7 +131,7 @@ def open_photo(path: str | Path, enough: int | None = None) -> Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _deep_colour(file: Any, path: str | Path) -> Image | None:
+def _deep_colour(file: Any, path: Photo) -> Image | None:
     """Of 16 bits a channel Pillow keeps the upper 8, in which a 12-bit photo is nearly black."""
     if file.format == "TIFF":
         deep = max(np.atleast_1d(file.tag_v2.get(258, 8))) > 8  # BitsPerSample
@@ -93,7 +144,7 @@ def _deep_colour(file: Any, path: str | Path) -> Image | None:
     return image
 
 
-def _beyond_pillow(path: str | Path, error: Exception) -> Image:
+def _beyond_pillow(path: Photo, error: Exception) -> Image:
     """A TIFF of colour floats, which Pillow does not know; anything else is damaged."""
     with suppress(OSError, ValueError, RuntimeError, TypeError, IndexError):
         if type(error).__name__ == "UnidentifiedImageError":
@@ -101,12 +152,16 @@ def _beyond_pillow(path: str | Path, error: Exception) -> Image:
     raise ZooError(f"{path} cannot be read as a photo ({error}). Replace or remove it.") from error
 
 
-def _decoded(path: str | Path, format: str) -> Image:
+def _decoded(path: Photo, format: str) -> Image:
+    content = path.content if isinstance(path, Held) else Path(path).read_bytes()
+    return _of_pixels(getattr(extra("imagecodecs", "images"), f"{format}_decode")(content))
+
+
+def _of_pixels(values: np.ndarray) -> Image:
     from PIL.Image import fromarray
 
-    values = getattr(extra("imagecodecs", "images"), f"{format}_decode")(Path(path).read_bytes())
-    if values.ndim == 2:
-        return fromarray(_eight_bits(values))
+    if values.ndim == 2 or values.shape[2] == 1:
+        return fromarray(_eight_bits(values.reshape(values.shape[:2])))
     values = values if values.shape[2] <= 4 else np.moveaxis(values, 0, 2)  # a plane for each channel
     colours = 3 if values.shape[2] > 2 else 1
     return fromarray(np.dstack([_eight_bits(each) for each in np.split(values, [colours], 2) if each.size]))
@@ -117,7 +172,9 @@ def _eight_bits(values: np.ndarray) -> np.ndarray:
 
     Files do not say that 12 of their 16 bits are used. Values that fit no such range are stretched over their own.
     """
-    floats = values.dtype.kind == "f"
+    if values.dtype == np.uint8:
+        return values
+    floats = values.dtype.kind in "fb"
     values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
     low, high = values.min(), values.max()
     slack = 1.1 if floats else 1  # resampling overshoots
@@ -129,7 +186,7 @@ def _eight_bits(values: np.ndarray) -> np.ndarray:
 
 
 def centre_view(
-    path: str | Path,
+    path: Photo,
     size: int | tuple[int, int],
     share: float,
     resample: str = "bilinear",
@@ -157,6 +214,21 @@ def centre_view(
     part = image.resize(shown, how, (left, top, left + kept[0], top + kept[1]))
     view.paste(part, ((width - shown[0]) // 2, (height - shown[1]) // 2))
     return np.asarray(view)
+
+
+@dataclass(frozen=True)
+class View:
+    """How a model's photos are cut: `centre_view`'s settings."""
+
+    height: int
+    width: int
+    share: float
+    resample: str = "bilinear"
+    mode: str = "center"
+    fill: tuple[int, ...] = (0, 0, 0)
+
+    def __call__(self, path: Photo) -> np.ndarray:
+        return centre_view(path, (self.height, self.width), self.share, self.resample, self.mode, self.fill)
 
 
 def timm_name(name: str) -> str:

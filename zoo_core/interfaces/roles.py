@@ -13,7 +13,7 @@ from zoo_core.interfaces.additions import Additions
 from zoo_core.interfaces.batch import Batch, Outputs, TrainingData
 from zoo_core.interfaces.data import RowSource
 from zoo_core.interfaces.part import Part, Parts
-from zoo_core.interfaces.photos import Photos
+from zoo_core.interfaces.photos import Photos, View
 from zoo_core.interfaces.progress import Progress
 
 Choice = dict[str, float]
@@ -47,6 +47,9 @@ class Embedder(Part):
     """
 
     widths: dict[str, int]
+    view: View | None = (
+        None  # for photos: how one is cut, if `forward` takes those in uint8. An export needs it
+    )
 
     def prepare(self, inputs: Photos, progress: Progress, training: bool) -> RowSource:
         """For an embedder that needs "images": turn photos into what gives the batches of its `forward`."""

@@ -100,18 +100,18 @@ class FittedModel(nn.Module):
     @torch.no_grad()
     def scores(self, inputs: Inputs, progress: Progress, zsl: bool = False) -> Iterator[Any]:
         """`forward`, on batch after batch of any number of rows or photos."""
-        yield from self._finite(self(batch, zsl) for batch in self.model.batches(inputs, progress))
+        yield from (self.finite(self(batch, zsl)) for batch in self.model.batches(inputs, progress))
 
     @torch.no_grad()
     def scores_of_embedded(self, batches: Iterable[Outputs]) -> Iterator[tuple[Tensor, Tensor]]:
         """The second half of `forward`, for validation, which tries many classifiers on the same embeddings."""
-        yield from self._finite(self._classify(embedded, zsl=True) for embedded in batches)
+        yield from (self.finite(self._classify(embedded, zsl=True)) for embedded in batches)
 
-    def _finite(self, outputs: Iterable[Any]) -> Iterator[Any]:
-        for each in outputs:
-            if not (each if isinstance(each, Tensor) else each[0]).sum().isfinite():
-                raise ZooError(
-                    f"The {self.model.final_classifier.label} gave NaN or infinity. "
-                    "Lower the learning rate, or check the scale of the inputs."
-                )
-            yield each
+    def finite(self, output: Any) -> Any:
+        """What `forward` gave, if its scores are."""
+        if not (output if isinstance(output, Tensor) else output[0]).sum().isfinite():
+            raise ZooError(
+                f"The {self.model.final_classifier.label} gave NaN or infinity. "
+                "Lower the learning rate, or check the scale of the inputs."
+            )
+        return output

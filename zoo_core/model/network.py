@@ -103,6 +103,11 @@ class Model(nn.Module):
         return self.class_vectors.device
 
     @property
+    def first(self) -> "Model":
+        """The model of a chain that takes the inputs."""
+        return self.upstream.first if self.upstream else self
+
+    @property
     def takes_photos(self) -> bool:
         return self.recipe.chain()[0].input == "images"
 
@@ -157,6 +162,13 @@ class Model(nn.Module):
         rows = self._from_upstream(batch)
         outputs = self.parts.embed(self._scale("feature_scaler", self._scale("column_scaler", rows)))
         return outputs | {"unscaled": rows} if self.final_classifier.reads_unscaled else outputs
+
+    def plain_rows(self, batch: Tensor) -> Tensor:
+        """One of `batches`, before any scaler has dropped the directions in which training rows hardly vary."""
+        if not self.takes_photos:
+            return self.first._scale("column_scaler", batch)
+        outputs = self.first(batch)
+        return outputs.get("pooled", outputs["embedding"])
 
     def _from_upstream(self, batch: Tensor) -> Tensor:
         if not self.upstream:
@@ -288,11 +300,13 @@ class Model(nn.Module):
             classifier.choose(choice)
         return choice
 
-    def save(self, path: Path) -> None:
-        """Store what predicting needs, which leaves out the losses' own weights and state."""
+    def weights(self) -> dict[str, Tensor]:
+        """What predicting needs, which leaves out the losses' own weights and state."""
         losses = tuple(f"owned.{slot}." for slot in self.recipe.losses)
-        weights = {key: value for key, value in self.state_dict().items() if not key.startswith(losses)}
-        save_tensors(path, weights)
+        return {key: value for key, value in self.state_dict().items() if not key.startswith(losses)}
+
+    def save(self, path: Path) -> None:
+        save_tensors(path, self.weights())
 
     def load(self, path: Path) -> None:
         """For a model that was built without its losses."""

@@ -18,7 +18,7 @@ from zoo_core.runs.outputs import write_test_outputs
 from zoo_core.runs.records import result_of, training_in
 from zoo_core.runs.resolve import ResolvedRun, load_data, resolve_recipe, resolve_run
 from zoo_core.runs.result import Result
-from zoo_core.runs.saved import save_model
+from zoo_core.runs.saved import Stored
 
 
 def run(
@@ -90,7 +90,7 @@ def execute(
         evaluation = protocol.test(trained.fitted, test_rows, progress)
 
         folder.result.unlink(missing_ok=True)  # of a run that is being made longer
-        save_model(folder, trained, data)
+        Stored.of(trained, data).write(folder)
         write_test_outputs(folder, trained, split.held_out, test_rows, evaluation)
         result = result_of(
             run, data, folder, trainer, candidates, trained, evaluation, time.perf_counter() - started

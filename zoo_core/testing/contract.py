@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,13 @@ from torch import Tensor, nn
 from zoo_core.interfaces.errors import Stopped, ZooError, suggest
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.part import tensors_in
+from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
 from zoo_core.model.adaptation import Adaptation
 from zoo_core.model.fitted import FittedModel
 from zoo_core.model.network import Model
+from zoo_core.model.onnx import runtime, write_onnx
+from zoo_core.model.served import Served
 from zoo_core.recipes.config import RecipeConfig
 from zoo_core.recipes.recipe import Recipe
 from zoo_core.recipes.resolve import resolve
@@ -32,8 +36,12 @@ REPLAYED_EPOCHS = 4
 
 def check_part(
     role: str, name: str, options: Mapping[str, Any] | None = None, registry: Registry | None = None
-) -> None:
-    """Raise `AssertionError` unless the registered part, with these options, keeps its role's contract."""
+) -> str | None:
+    """Raise `AssertionError` unless the registered part, with these options, keeps its role's contract.
+
+    What it returns says whether the part exports as ONNX, which the contract does not demand: "yes", or "no" or
+    "not checked" with the reason. It is None for a part that predicting does not call.
+    """
     registry = registry or Registry()
     registry.part(role, name)
     trial = _Trial(*next(hosts(role, name, options or {}, registry)), registry)
@@ -59,6 +67,7 @@ def check_part(
             raise AssertionError(
                 f"The {role} '{name}' fails '{clause}' in {trial.recipe.name}: {cause}"
             ) from error
+    return trial.exports()
 
 
 def check_plugin(*names: str) -> list[dict[str, Any]]:
@@ -70,20 +79,23 @@ def check_plugin(*names: str) -> list[dict[str, Any]]:
         if plugin is None:
             raise ZooError(f"No plugin is called '{name}'. {suggest(name, known)} Is it installed?")
         found += [
-            {"plugin": plugin.name, "kind": "plugin", "name": plugin.name, "problem": each}
+            {"plugin": plugin.name, "kind": "plugin", "name": plugin.name, "problem": each, "exports": None}
             for each in plugin.problems
         ]
         for kind, item in [
             key for key, owner in registry.owners.items() if owner is plugin and key[0] != "data set"
         ]:
-            problem = None
+            problem = exports = None
             try:
-                resolve(RecipeConfig(item), None, registry) if kind == "method" else check_part(
-                    kind, item, None, registry
-                )
+                if kind == "method":
+                    resolve(RecipeConfig(item), None, registry)
+                else:
+                    exports = check_part(kind, item, None, registry)
             except (AssertionError, ZooError) as error:
                 problem = str(error)
-            found.append({"plugin": plugin.name, "kind": kind, "name": item, "problem": problem})
+            found.append(
+                {"plugin": plugin.name, "kind": kind, "name": item, "problem": problem, "exports": exports}
+            )
     return found
 
 
@@ -221,6 +233,26 @@ class _Trial:
             assert not differing, (
                 f"{differing[0]} ends otherwise: its steps depend on more than tensors and `replay_phase`"
             )
+
+    @torch.no_grad()
+    def exports(self) -> str | None:
+        model, calls, inputs = self.run.model, [], self.evidence.inputs[:4]
+        inputs = replace(inputs, once=True) if isinstance(inputs, Photos) else inputs
+        served, samples = Served(FittedModel.of(model)), next(model.batches(inputs, Progress()))
+        with self.part.register_forward_hook(lambda *_: calls.append(1)):
+            served(samples)
+        if not calls:
+            return None
+        try:
+            runtime()
+        except ZooError as error:
+            return f"not checked. {error}"
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                write_onnx(served, samples, Path(folder, "model.onnx"), {})
+        except ZooError as error:
+            return f"no. {error}"
+        return "yes"
 
     def other_hardware(self) -> None:
         cuda = [("cuda", "float32"), ("cuda", "bfloat16")] if torch.cuda.is_available() else []

@@ -16,12 +16,14 @@ from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.fitting import principal_axes
 from zoo_core.interfaces.options import Warm, Width
 from zoo_core.interfaces.part import Parts, Settings
-from zoo_core.interfaces.photos import Photos, centre_view, stored
+from zoo_core.interfaces.photos import Photos, View, stored
 from zoo_core.interfaces.progress import Progress
 from zoo_core.interfaces.roles import Embedder
 from zoo_tik.cut import front, last_stage, takes_crops
 from zoo_tik.heads import Heads
-from zoo_tik.sources import CENTRE, PhotoRows, StoredMaps
+from zoo_tik.sources import PhotoRows, StoredMaps
+
+CENTRE = 448 / 480  # the share of the shorter side that a test view keeps
 
 
 class Backbone(Embedder):
@@ -53,10 +55,11 @@ class Backbone(Embedder):
             return super().small(repeats) | {"model": "test_resnet", "weights": "random", "size": 64}
 
     options: Options
+    view: View
 
     def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
-        self.backbone = self._make("random")
+        self.backbone, self.view = self._make("random"), View(options.size, options.size, CENTRE)
         blank = torch.zeros(1, 3, options.size, options.size)
         self._last: list[str] = []
         if options.trained == "last":
@@ -71,7 +74,7 @@ class Backbone(Embedder):
             self._tail().requires_grad_()
         with torch.no_grad():
             channels = self._as_map(self.backbone.forward_features(blank)).shape[1]
-        self.heads = Heads(channels, options.width, options.projection)
+        self.heads = Heads(channels, options.width, options.projection, options.warm)
         self.widths = self.heads.widths | {"map": channels}
         # Nothing is known of timm's other families, or of a subclass.
         self.capturable = type(self) is Backbone and type(self.backbone).__name__ == "ResNet"
@@ -133,11 +136,10 @@ class Backbone(Embedder):
 
     def prepare(self, inputs: Photos, progress: Progress, training: bool) -> PhotoRows | StoredMaps:
         size, device = self.options.size, next(self.parameters()).device
-        if not self._last:
-            return PhotoRows(inputs, size, device)
+        if inputs.once or not self._last:
+            return PhotoRows(inputs, self.view, device)
         own = tuple(f"{name}." for name in self._last)
         frozen = [value for name, value in self.backbone.state_dict().items() if not name.startswith(own)]
-        view = partial(centre_view, size=size, share=CENTRE)
 
         def maps(views: np.ndarray, mirrored: bool) -> np.ndarray:
             batch = torch.from_numpy(views).to(device)
@@ -153,7 +155,7 @@ class Backbone(Embedder):
         for mirrored in (False, True) if training else (False,):
             key = weights_key(frozen, self.options.model, self._last, size, mirrored, code)
             label = "storing mirrored maps" if mirrored else "storing maps"
-            copies.append(stored(inputs, key, view, partial(maps, mirrored=mirrored), progress, label))
+            copies.append(stored(inputs, key, self.view, partial(maps, mirrored=mirrored), progress, label))
         return StoredMaps(copies, device, grid=self._crops)
 
     def _as_map(self, found: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ class PhotoViews(TwoViews, capturable=True):
 
     def stream(self, data: TrainingData, rng: torch.Generator) -> Iterator[Rows]:
         source = cast(PhotoRows, data.inputs)
-        size, device, on_device = source.size, source.device, fast_cuda(source.device)
+        size, device, on_device = source.view.width, source.device, fast_cuda(source.device)
 
         def prepared(job: tuple[int, int]) -> tuple[np.ndarray, list[View]]:
             """The photo, or both of its views if the threads make those too; and what was drawn."""

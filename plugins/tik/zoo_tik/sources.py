@@ -2,28 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from zoo_core.interfaces.photos import AT_ONCE, Photos, ahead, centre_view, read_stored, stacked
-
-CENTRE = 448 / 480  # the share of the shorter side that a test view keeps
+from zoo_core.interfaces.photos import AT_ONCE, Photos, View, ahead, read_stored, stacked
 
 
 @dataclass(frozen=True)
 class PhotoRows:
     photos: Photos
-    size: int
+    view: View
     device: torch.device
 
     def _views(self, photos: Photos, at_once: int) -> Iterator[Tensor]:
-        for views in stacked(
-            ahead(partial(centre_view, size=self.size, share=CENTRE), photos.paths), at_once
-        ):
+        for views in stacked(ahead(self.view, photos.paths), at_once):
             yield torch.from_numpy(views).to(self.device)
 
     def index_select(self, dim: int, index: Tensor) -> Tensor:

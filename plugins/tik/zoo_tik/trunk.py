@@ -41,7 +41,7 @@ class Trunk(Embedder, capturable=True):
         )
         for weight in self.trunk[2].parameters():
             nn.init.zeros_(weight)
-        self.heads = Heads(features, options.width, options.projection)
+        self.heads = Heads(features, options.width, options.projection, options.warm)
         self.widths = self.heads.widths
 
     @classmethod

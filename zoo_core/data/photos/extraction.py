@@ -3,8 +3,8 @@
 import shutil
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,17 @@ import torch
 from filelock import FileLock
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from zoo_core.data.imported import BACKBONE, BACKBONE_FOLDER
 from zoo_core.data.photos.hub import HubModel
 from zoo_core.data.photos.names import is_transformer
-from zoo_core.interfaces.backbones import blueprint, make_backbone, normalised, weights_key
+from zoo_core.data.photos.precision import in_precision
+from zoo_core.interfaces.backbones import blueprint, made_up_views, make_backbone, normalised, weights_key
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.hardware import Hardware
-from zoo_core.interfaces.photos import AT_ONCE, Photos, ahead, centre_view, read_stored, stacked, stored
+from zoo_core.interfaces.photos import AT_ONCE, Photos, View, ahead, read_stored, stacked, stored
 from zoo_core.interfaces.progress import Progress
 from zoo_core.system.files import cache_dir, staged
 from zoo_core.system.tensors import save_tensors
@@ -44,9 +45,26 @@ class Extraction:
     library: str = "timm"  # or "transformers"
 
 
+class _Network(nn.Module):
+    """uint8 [batch, height, width, 3] -> float32 [batch, features]."""
+
+    def __init__(self, backbone: nn.Module, record: Extraction) -> None:
+        super().__init__()
+        self.backbone, self.record = backbone, record
+
+    def forward(self, views: Tensor) -> Tensor:
+        return self.backbone(normalised(views, self.record.mean, self.record.std)).float()
+
+
 class Extractor:
     def __init__(self, model: Any, record: Extraction) -> None:
         self.model, self.record = model, record
+        self._networks: dict[Hardware, nn.Module] = {}
+        self._lock = Lock()
+        fill = tuple(round(255 * each * (record.mode == "border")) for each in record.mean)
+        self.view = View(
+            record.height or record.size, record.size, record.share, record.resample, record.mode, fill
+        )
 
     @classmethod
     def named(cls, name: str, weights: str = "pretrained") -> "Extractor":
@@ -101,25 +119,27 @@ class Extractor:
                 (home / "state").write_text(_state(path))
         return path
 
+    def network(self, hardware: Hardware) -> nn.Module:
+        """From views to features, with its weights prepared once for this hardware."""
+        with self._lock:
+            if hardware not in self._networks:
+                backbone = (
+                    self.model.photo_side() if isinstance(self.model, HubModel) else _folded(self.model)
+                )
+                self._networks[hardware] = _Network(
+                    in_precision(backbone, hardware, self._sample), self.record
+                ).eval()
+            return self._networks[hardware]
+
+    def _sample(self) -> Tensor:
+        return normalised(made_up_views(self.view.height, self.view.width), self.record.mean, self.record.std)
+
     def features(self, photos: Photos, hardware: Hardware, progress: Progress, keep: bool) -> np.ndarray:
         """With `keep`, each photo's row goes to the cache, so that an interrupted job resumes."""
-        record = self.record
-        if isinstance(self.model, HubModel):
-            self.model.model.to(hardware.device)
-        model = (
-            self.model.embed_photos
-            if isinstance(self.model, HubModel)
-            else _folded(self.model).to(hardware.device)
-        )
-        fill = tuple(round(255 * each * (record.mode == "border")) for each in record.mean)
-        size = (record.height or record.size, record.size)
-        view = partial(
-            centre_view, size=size, share=record.share, resample=record.resample, mode=record.mode, fill=fill
-        )
+        record, view = self.record, self.view
 
         def compute(views: np.ndarray) -> np.ndarray:
-            pixels = normalised(torch.from_numpy(views).to(hardware.device), record.mean, record.std)
-            return model(pixels).float().cpu().numpy()
+            return self.network(hardware)(torch.from_numpy(views).to(hardware.device)).cpu().numpy()
 
         with torch.no_grad(), hardware.autocast():
             if keep:

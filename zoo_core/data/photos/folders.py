@@ -1,12 +1,12 @@
 """Photos in a user's folders."""
 
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
 
 from zoo_core.interfaces.errors import ZooError, extra, some
-from zoo_core.interfaces.photos import SUFFIXES, ahead, open_photo
+from zoo_core.interfaces.photos import SUFFIXES, Photo, ahead, open_photo
 
 LITTER = {"thumbs.db", "desktop.ini", "__macosx", "icon\r"}  # what operating systems leave in folders
 UNREAD = {".heic", ".heif", ".cr2", ".nef", ".arw", ".dng", ".psd", ".svg"}
@@ -56,11 +56,11 @@ def way_on(folder: Path) -> str:
     return f" It holds photos: make a data set of them with `{command}`, then give `--dataset OUT`."
 
 
-def unreadable(photos: list[Path]) -> list[str]:
+def unreadable(photos: Sequence[Photo]) -> list[str]:
     """A message for each photo that cannot be decoded."""
     extra("PIL", "images")
 
-    def fault(path: Path) -> str | None:
+    def fault(path: Photo) -> str | None:
         try:
             open_photo(path, enough=1)
         except ZooError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -9,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from zoo_core.interfaces.errors import ZooError, extra
 from zoo_core.interfaces.progress import Progress
@@ -50,6 +51,20 @@ def has_text_tower(name: str) -> bool:
         name, f"{_BY_HAND} For features with descriptions, --text-model does without it."
     ) as library:
         return _has_towers(library.AutoConfig.from_pretrained(name, trust_remote_code=False))
+
+
+class _PhotoSide(nn.Module):
+    """After any projection into the text's space. A model with no pooled output gives its first token."""
+
+    def __init__(self, model: Any, has_towers: bool) -> None:
+        super().__init__()
+        self.model: Any = model
+        self.has_towers = has_towers
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        found = (self.model.get_image_features if self.has_towers else self.model)(pixel_values=pixels)
+        pooled = found.get("pooler_output")
+        return (found.last_hidden_state[:, 0] if pooled is None else pooled).flatten(1)
 
 
 @dataclass(frozen=True)
@@ -135,11 +150,11 @@ class HubModel:
             "std": list(given["image_std"]) if normalises else [1.0] * 3,
         }
 
-    def embed_photos(self, pixels: Tensor) -> Tensor:
-        """After any projection into the text's space. A model with no pooled output gives its first token."""
-        found = (self.model if self.tokenizer is None else self.model.get_image_features)(pixel_values=pixels)
-        pooled = found.get("pooler_output")
-        return (found.last_hidden_state[:, 0] if pooled is None else pooled).flatten(1)
+    def photo_side(self) -> nn.Module:
+        """A module that shares this model's weights, less those of any text tower."""
+        model = copy(self.model)
+        model._modules = {name: each for name, each in model._modules.items() if not name.startswith("text_")}
+        return _PhotoSide(model, self.tokenizer is not None)
 
     @property
     def most_tokens(self) -> int:
