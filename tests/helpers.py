@@ -18,6 +18,8 @@ from zoo_core.data.load import load_dataset
 from zoo_core.data.settings import evidence_of
 from zoo_core.data.splits import final_split
 from zoo_core.interfaces.hardware import Hardware
+from zoo_core.model.onnx import write_onnx
+from zoo_core.model.served import Served
 from zoo_core.recipes.check import needs_of
 from zoo_core.recipes.config import RecipeConfig
 from zoo_core.recipes.resolve import resolve
@@ -180,3 +182,7 @@ def interrupt(monkeypatch, at, act):
         return iterate(self, session)
 
     monkeypatch.setattr(Steps, "iterate", counted)
+
+
+def assert_exports(fitted, inputs):
+    assert write_onnx(Served(fitted), torch.as_tensor(inputs), Path("model.onnx"), {})["difference"] < 1e-3

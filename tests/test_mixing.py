@@ -32,10 +32,17 @@ from zoo_core.training.trainer import Trainer
 
 MUST_TRAIN = tomllib.loads(Path(__file__).with_name("swaps.toml").read_text())
 PARTS = [(role, name) for role, entries in REGISTRY.parts.items() for name in entries]
+EXPORTED = {  # with their methods, in test_export.py
+    (role, table["use"])
+    for method in REGISTRY.recipes
+    for _, role, table in resolve(RecipeConfig(method), None, REGISTRY).recipe.slots()
+}
 
 
 @pytest.mark.parametrize(("role", "name"), PARTS)
-def test_every_bundled_part_keeps_its_contract(role, name, shared_cache):
+def test_every_bundled_part_keeps_its_contract(role, name, shared_cache, monkeypatch):
+    if (role, name) in EXPORTED:
+        monkeypatch.setattr("zoo_core.testing.contract._Trial.exports", lambda _: "yes")
     assert check_part(role, name) in ("yes", None)
 
 

@@ -6,8 +6,7 @@ import torch
 from torch.nn import functional as F
 
 import zoo_core
-from helpers import quick_pass, toy_arrays, write_xlsa, zoo
-from test_fitted import assert_exports
+from helpers import assert_exports, quick_pass, toy_arrays, write_xlsa, zoo
 from zoo_blend.regression import centred
 from zoo_core.interfaces.space import share_a_space
 

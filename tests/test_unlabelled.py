@@ -10,8 +10,7 @@ from scipy.special import softmax
 from torch.nn import functional as F
 
 import zoo_core
-from helpers import quick_run, refused, same_weights, toy_arrays, weights_of, write_xlsa, zoo
-from test_fitted import assert_exports
+from helpers import assert_exports, quick_run, refused, same_weights, toy_arrays, weights_of, write_xlsa, zoo
 from zoo_blend import pool
 from zoo_core.data.load import load_dataset
 from zoo_core.data.settings import Setting
