@@ -25,7 +25,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 gpu-check: $(VENV)/.installed-dev
 	$(BIN)/pytest -m cuda; tests=$$?; $(BIN)/python benchmarks/gpu.py $(FLOWERS) && exit $$tests
