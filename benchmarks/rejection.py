@@ -16,7 +16,11 @@ from zoo_core.data.load import load_dataset
 def main(dataset: str, strangers: str, *left_out: str) -> None:
     data, others = load_dataset(dataset), load_dataset(strangers)
     kept = ~np.isin(np.array(others.class_names)[others.labels], left_out)
-    rows = {"seen": data.features[data.test_seen], "unseen": data.features[data.test_unseen], "strangers": others.features[kept]}
+    rows = {
+        "seen": data.features[data.test_seen],
+        "unseen": data.features[data.test_unseen],
+        "strangers": others.features[kept],
+    }
     with tempfile.TemporaryDirectory() as folder:
         model = zoo_core.load(zoo_core.run("blend", dataset, out=folder).run).with_reject(0.05)
         show({name: 100 * model.predict(each).count(None) / len(each) for name, each in rows.items()})

@@ -13,6 +13,7 @@ from PIL import Image
 from helpers import DEVICES
 from zoo_core.interfaces.batch import TrainingData
 from zoo_core.interfaces.photos import Photos
+from zoo_core.interfaces.photos import View as CentreView
 from zoo_tik import photo_views
 from zoo_tik.augment import View, crop_box, rendered, shuffled_tiles, tile_cuts
 from zoo_tik.photo_views import PhotoViews
@@ -88,7 +89,7 @@ def test_both_ways_draw_the_same_batches(monkeypatch, device):
     for number, path in enumerate(paths):
         photo(70 + 5 * number, 120 - 4 * number).save(path)
     labels, batches = torch.arange(12, device=device), PhotoViews(PhotoViews.Options(size=8), None)
-    data = TrainingData(PhotoRows(Photos.at(paths), 96, labels.device), labels, None, 12)
+    data = TrainingData(PhotoRows(Photos.at(paths), CentreView(96, 96, 1), labels.device), labels, None, 12)
     plain = next(batches.stream(data, torch.Generator()))
     monkeypatch.setenv("ZOO_FAST_CUDA", "1")
     monkeypatch.setattr(photo_views, "fast_cuda", lambda device: True)

@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import zoo_core
 from helpers import REGISTRY, ROOT, quick_run, refused, toy_arrays, toy_for, zoo
 from zoo_core.interfaces.photos import View
-from zoo_core.model.onnx import runtime
 from zoo_core.testing import check_part
 
 ROWS = toy_arrays()["features"].T.astype(np.float32)
@@ -36,13 +36,13 @@ def zoo_parts():
 
 
 def answers(path, inputs):
-    session = runtime().InferenceSession(path)
+    session = onnxruntime.InferenceSession(path)
     names = [each.name for each in session.get_outputs()]
     return dict(zip(names, session.run(None, {"inputs": inputs}), strict=True))
 
 
 def metadata(path):
-    stored = runtime().InferenceSession(path).get_modelmeta().custom_metadata_map
+    stored = onnxruntime.InferenceSession(path).get_modelmeta().custom_metadata_map
     return {key: json.loads(value) for key, value in stored.items()}
 
 
@@ -134,3 +134,8 @@ def test_a_part_that_does_not_export_leaves_no_file_and_keeps_its_contract(toy, 
     assert cause in refused("export", run, "--out", "out/m.onnx")
     assert not list(Path("out").iterdir())
     assert check_part("scaler", part).startswith("no. ")
+
+
+def test_exporting_never_loads_the_runtime_in_the_callers_process(finished):
+    code = f"import sys, zoo_core; zoo_core.export({finished.run!r}, 'm.onnx'); assert 'onnxruntime' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -219,7 +219,9 @@ def test_features_and_texts_from_a_program_or_from_files(photos, clip):
         data.features, data.labels, [*cleaned(photos), "owl"]
     )
     np.testing.assert_allclose(
-        numbered.decision_function(data.features), model.decision_function(data.features), atol=1e-5
+        numbered.decision_function(data.features)[:, np.argsort([*photos, "owl"])],
+        model.decision_function(data.features),
+        atol=1e-5,
     )
     np.save("x.npy", data.features)
     Path("y.txt").write_text("\n".join(labels))

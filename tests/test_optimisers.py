@@ -62,7 +62,7 @@ def test_a_recipes_rate_warms_up_and_falls_in_steps(toy):
     training = quick_pass(
         toy, set={"joint.epochs": 6, "joint.optimiser.rate": 1e-3, "joint.optimiser.schedule": schedule}
     )
-    rates = [training.stages["joint"][0].optimisers["generator"].rate for _ in training.train()]
+    rates = [training.stages["joint"][0].optimisers["critic"].rate for _ in training.train()]
     assert rates == pytest.approx([0.25e-3, 0.5e-3, 0.75e-3, 1e-3, 0.5e-3, 0.25e-3])
 
 

@@ -110,3 +110,12 @@ def test_a_classifier_and_its_saved_model_agree():
     found = model.predict_proba(ROWS)
     np.testing.assert_array_equal(model.classes_[found.argmax(1)], model.predict(ROWS))
     np.testing.assert_allclose(found, zoo_core.load("model").predict_proba(ROWS), atol=1e-6)
+
+
+def test_an_unseen_share_moves_classes_with_few_rows_as_far_as_the_others(finished):
+    model = zoo_core.load(finished.run)
+    model.model.model.shares[0] = 0.5
+    even, skewed = (model.with_unseen_share(each).scores(ROWS[:1]) for each in (0.5, 0.9))
+    np.testing.assert_allclose(
+        (even - skewed)[0], [model.card.temperature * np.log(9)] * 9 + [0] * 3, atol=1e-4
+    )

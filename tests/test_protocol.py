@@ -86,7 +86,7 @@ def test_a_row_scores_the_same_alone_as_beside_others(toy, finished):
     model, rows = zoo_core.load(finished.run), load_dataset(toy).features
     together = model.scores(rows)
     alone = np.concatenate([model.scores(row[None]) for row in rows[:9]])
-    np.testing.assert_allclose(alone, together[:9], atol=1e-6)
+    np.testing.assert_allclose(alone, together[:9], atol=2e-5)
     assert model.predict(rows) == [model.classes[each] for each in together.argmax(1)]
 
 

@@ -97,8 +97,8 @@ def test_a_signal_saves_and_prints_the_resume_command(toy, finished, monkeypatch
 
 @pytest.mark.parametrize("select", ["last", "val"])
 def test_more_epochs_go_on_from_where_a_run_ended(toy, monkeypatch, select):
-    longer = quick_run(toy, select=select, epochs=4)
-    run = quick_run(toy, select=select, epochs=2).run
+    longer = quick_run(toy, select=select, epochs=4, set={"joint.candidates": 4})
+    run = quick_run(toy, select=select, epochs=2, set={"joint.candidates": 4}).run
     assert "finished already" not in zoo("resume", run, "--epochs", 4, "--device", "cpu")
     assert same_weights(weights_of(zoo_core.resume(run)), weights_of(longer))
     assert "only be given more" in refused("resume", run, "--epochs", 3)

@@ -298,3 +298,12 @@ def test_a_search_stays_in_its_folder_and_its_first_trial_has_parameters(toy):
     with closing(sqlite3.connect("a?b#c%20/study.db")) as study:
         counts = study.execute("select count(*) from trial_params group by trial_id").fetchall()
     assert counts == [(len(found["settings"]),)] * 2
+
+
+def test_tuning_on_several_data_sets_scores_their_mean(toy):
+    sets = [toy, write_xlsa("other", toy_arrays(seed=1))]
+    first, second, both = (
+        zoo_core.tune("sae", each, f"study{place}", trials=1)["start"]
+        for place, each in enumerate([*sets, sets])
+    )
+    assert both == pytest.approx((first + second) / 2) != first

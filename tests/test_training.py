@@ -127,7 +127,7 @@ def test_rates_decay_on_schedule(toy):
         toy, set={"joint.decay": 0.5, "joint.decay_every": 2, "joint.epochs": 5, "joint.optimiser.rate": 1e-3}
     )
     stage = training.stages["joint"][0]
-    rates = [stage.optimisers["generator"].rate for _ in training.train()]
+    rates = [stage.optimisers["critic"].rate for _ in training.train()]
     assert rates == pytest.approx([1e-3, 1e-3, 5e-4, 5e-4, 2.5e-4])
 
 

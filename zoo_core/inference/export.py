@@ -14,7 +14,7 @@ from zoo_core.interfaces.backbones import made_up_views
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.progress import Progress
-from zoo_core.model.onnx import runtime, write_onnx
+from zoo_core.model.onnx import check_installed, write_onnx
 from zoo_core.system.files import staged
 
 
@@ -32,7 +32,7 @@ def export(
     path, progress = Path(out).expanduser(), progress or Progress()
     if path.exists():
         raise ZooError(f"{out} exists already. Remove it, or choose another --out.")
-    runtime()
+    check_installed()
     predictor = load(model, "cpu", progress).with_options(classes, unseen_share, reject)
     front, view = _photo_side(predictor, input)
     metadata = {

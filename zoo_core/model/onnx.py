@@ -3,9 +3,13 @@
 import io
 import logging
 import os
+import subprocess
+import sys
+import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +21,30 @@ from zoo_core.interfaces.errors import ZooError, extra
 from zoo_core.model.served import Served
 
 TOLERANCE, MOST_BYTES = 1e-3, 2e9  # one ONNX file holds 2 GiB
+_RUN = """
+import sys, numpy, onnxruntime
+session = onnxruntime.InferenceSession(sys.argv[1], providers=["CPUExecutionProvider"])
+inputs = numpy.load(sys.argv[2])
+found = [session.run(["scores"], {"inputs": each})[0] for each in (inputs[:1], inputs[1:])]
+numpy.save(sys.argv[2], numpy.concatenate(found))
+"""
 
 
-def runtime() -> Any:
-    """ONNX Runtime, which by default would report its use to its makers."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    library = extra("onnxruntime", "export")
+def check_installed() -> None:
     extra("onnxscript", "export")
-    return library
+    if not find_spec("onnxruntime"):
+        extra("onnxruntime", "export")
+
+
+def _scores_in_runtime(path: Path, samples: Tensor) -> np.ndarray:
+    """In a process of its own, since only a variable keeps ONNX Runtime from reporting its use to its makers."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(file := Path(folder, "rows.npy"), samples.numpy())
+        command, quiet = [sys.executable, "-P", "-c", _RUN, path, file], {"ORT_DISABLE_TELEMETRY": "1"}
+        done = subprocess.run(list(map(str, command)), env=os.environ | quiet, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr.strip().rpartition("\n")[2])
+        return np.load(file)
 
 
 @contextmanager
@@ -42,7 +62,8 @@ def _quiet() -> Iterator[None]:
 @torch.no_grad()
 def write_onnx(served: Served, samples: Tensor, path: Path, metadata: Mapping[str, str]) -> dict[str, Any]:
     """Return the outputs' names, and the largest difference between the file's and the model's on three or more `samples`."""
-    library, expected = runtime(), served(samples)
+    check_installed()
+    expected = served(samples := samples.contiguous())
     try:
         with _quiet():
             shapes = ({0: torch.export.Dim.DYNAMIC},)
@@ -53,8 +74,7 @@ def write_onnx(served: Served, samples: Tensor, path: Path, metadata: Mapping[st
         ) > MOST_BYTES:
             raise ZooError(f"The model has {size / 1e9:.1f} GB of weights, and one ONNX file holds 2 GB.")
         graph.save(path, external_data=False)
-        session = library.InferenceSession(path, providers=["CPUExecutionProvider"])
-        parts = [session.run(None, {"inputs": each.numpy()}) for each in (samples[:1], samples[1:])]
+        found = _scores_in_runtime(path, samples)
     except (ZooError, OSError, MemoryError):
         raise
     except Exception as error:  # the tracer, the converter and the runtime each have their own
@@ -63,8 +83,7 @@ def write_onnx(served: Served, samples: Tensor, path: Path, metadata: Mapping[st
             f"A part does what ONNX cannot ({cause}). In its `forward`, use torch's own operations alone, "
             "and let no value or batch size decide an `if`."
         ) from error
-    found = dict(zip(expected, map(np.concatenate, zip(*parts, strict=True)), strict=True))
-    return {"outputs": list(expected), "difference": _difference(found["scores"], expected["scores"].numpy())}
+    return {"outputs": list(expected), "difference": _difference(found, expected["scores"].numpy())}
 
 
 def _converted(traced: Any, outputs: list[str], metadata: Mapping[str, str]) -> Any:

@@ -19,7 +19,7 @@ from zoo_core.interfaces.progress import Progress
 from zoo_core.model.adaptation import Adaptation
 from zoo_core.model.fitted import FittedModel
 from zoo_core.model.network import Model
-from zoo_core.model.onnx import runtime, write_onnx
+from zoo_core.model.onnx import check_installed, write_onnx
 from zoo_core.model.served import Served
 from zoo_core.recipes.config import RecipeConfig
 from zoo_core.recipes.recipe import Recipe
@@ -244,7 +244,7 @@ class _Trial:
         if not calls:
             return None
         try:
-            runtime()
+            check_installed()
         except ZooError as error:
             return f"not checked. {error}"
         try:
