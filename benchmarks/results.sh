@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Regenerates the tables of docs/results.md: results.sh DATA [OUT [methods|unseen|starts|tables|chain|ablations|redrawn|shared|settings|photos]...]
+# Regenerates the tables of docs/results.md: results.sh DATA [OUT [methods|unseen|starts|tables|chain|ablations|shared|settings|photos]...]
 # DATA holds FLO-resnet50/, CUB-vgg/, DTD-clip/, SUN397-clip/, TEP/ and CUB50-images.zip. Runs that have finished in OUT are skipped.
 set -euo pipefail
 data=$1 out=${2:-runs/results}
@@ -43,21 +43,6 @@ ablations() {
     zoo ablate cegzsl --dataset "$flo" "${on_ray[@]}" --out "$out/ablations/cegzsl"
 }
 
-redrawn() {
-    local sets=()
-    for seed in 1 2; do
-        for source in "FLO-resnet50 att" "CUB-vgg att" "CUB-vgg sent"; do
-            local folder=$out/draws/${source// /-}-$seed
-            [ -d "$folder" ] || python "$(dirname "$0")/redraw.py" "$data/${source% *}" "${source#* }" "$seed" "$folder"
-            sets+=(--dataset "$folder")
-        done
-    done
-    # blend, and each set's runner-up in the first table.
-    zoo sweep --method blend --method sae --method ale "${sets[@]}" "${on_ray[@]}" --seeds 0 --out "$out/redrawn/all"
-    zoo sweep --method cegzsl --dataset "$out"/draws/FLO-resnet50-att-1 --dataset "$out"/draws/FLO-resnet50-att-2 \
-        "${on_ray[@]}" --seeds 0 --out "$out/redrawn/flo"
-}
-
 cub50() {
     local files=$out/CUB50-files/CUB50 name=$1
     shift
@@ -88,7 +73,7 @@ photos() {
     zoo ablate tik --input images --drop instance --dataset "$out/CUB50" "${on_ray[@]}" --out "$out/photos/trained"
 }
 
-for table in ${@:-methods unseen starts tables chain ablations redrawn shared settings photos}; do
+for table in ${@:-methods unseen starts tables chain ablations shared settings photos}; do
     "$table" >&2
     zoo report "$out/$table" --format md
 done

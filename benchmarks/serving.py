@@ -8,12 +8,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from common import ZOO, made_up, measure, show, stored
+from common import ZOO, apart, made_up, measure, show, stored
 
 import zoo_core
 from zoo_core.data.importer.prompts import cleaned
@@ -32,12 +33,16 @@ def seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def _one_row(run: str, rows: np.ndarray) -> float:
+    """Median milliseconds."""
+    model = zoo_core.load(run)
+    return 1e3 * float(np.median([seconds(partial(model.predict, row[None])) for row in rows]))
+
+
 def features(folder: Path) -> None:
     """`blend` on made-up data with 1,000 classes and 2,048 features."""
     data, row, file = made_up(8000, 800, 200, 2048, 312), folder / "row.npy", folder / "model.onnx"
     run = zoo_core.run("blend", stored(data, folder / "data"), out=folder / "run", set={"folds": 1}).run
-    model = zoo_core.load(run)
-    times = [seconds(lambda each=each: model.predict(each)) for each in data.features[:500, None]]  # type: ignore[misc]
     np.save(row, data.features[:1])
     zoo_core.export(run, file)
     ours, served = (
@@ -45,7 +50,7 @@ def features(folder: Path) -> None:
     )
     show(
         {
-            "one row, ms": 1e3 * float(np.median(times)),
+            "one row, ms": apart(_one_row, run, data.features[:500]),
             "zoo predict": ours,
             "exported": served,
             "ratio": ours / served,
@@ -86,7 +91,7 @@ def photos(folder: Path, dataset: str, count: str = "48") -> None:
         some = paths[:: 16 if name == "pipeline" else 1]
         with torch.no_grad():
             classify(some[:1])
-            show({"side": name, "photos a second": len(some) / seconds(lambda: classify(some))})  # noqa: B023
+            show({"side": name, "photos a second": len(some) / seconds(partial(classify, some))})
 
 
 def accuracy(folder: Path, dataset: str, *precisions: str) -> None:

@@ -51,7 +51,7 @@ def test_a_chain_scales_what_it_takes_in_and_each_scaling_has_passes_of_its_own(
     result = quick_run(in_other_units(0, "set"), "eszsl", features="tik")
     front = zoo_core.load(result.run).card.recipe.features
     assert front.parts["column_scaler"]["use"] == result.scaling
-    assert {"validation, standard, tik features", "validation, tik features"} <= {
+    assert {"validation, standard, tik features", "validation, deviations, tik features"} <= {
         each["pass"] for each in log_of(result)
     }
 

@@ -31,4 +31,5 @@ def scalings_for(recipe: Recipe, dataset: Dataset) -> list[str | None]:
     rows = torch.from_numpy(dataset.features[dataset.trainval[:: -(-len(dataset.trainval) // MOST_ROWS)]])
     if not _looks_like_a_table(rows):
         return [None]
-    return [*first.scalings, None] if rows.shape[1] < NARROW else [None, *first.scalings]
+    # On a few held-out classes the columns as they are can win by luck, and the units would then decide the result.
+    return list(first.scalings) if rows.shape[1] < NARROW else [None, *first.scalings]
