@@ -192,7 +192,7 @@ def test_unseen_classes_with_no_rows_train_and_say_what_cannot_be_measured():
         True,
         True,
     )
-    assert "cannot be measured" in zoo("eval", result.run)
+    assert "cannot be measured" in " ".join(zoo("eval", result.run).split())
 
 
 def import_photos(out):

@@ -31,9 +31,17 @@ def in_other_units(seed, folder):
 
 @pytest.mark.parametrize("method", ["blend", "sae", "cegzsl"])
 def test_units_and_offsets_of_columns_change_nothing(method):
-    first, second = (quick_run(in_other_units(seed, f"set{seed}"), method) for seed in (0, 1))
+    first, second = (
+        quick_run(in_other_units(seed, f"set{seed}"), method, precision="float32") for seed in (0, 1)
+    )
     assert first.scaling == second.scaling is not None
-    assert first.harmonic == pytest.approx(second.harmonic, abs=2)
+    scaled = [
+        zoo_core.load(run.run).model.model.plain_rows(torch.from_numpy(load_dataset(name).features))
+        for run, name in ((first, "set0"), (second, "set1"))
+    ]
+    torch.testing.assert_close(*scaled, atol=1e-3, rtol=0)
+    # A trained method's H is too coarse on 18 seen test rows, of which one is worth 3.
+    assert method == "cegzsl" or first.harmonic == pytest.approx(second.harmonic, abs=2)
     assert zoo_core.evaluate(first.run).harmonic == first.harmonic
     assert zoo_core.resume(first.run).harmonic == first.harmonic
 

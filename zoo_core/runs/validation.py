@@ -24,6 +24,7 @@ from zoo_core.training.trainer import Trainer
 
 MOST_EPOCHS = 20
 REPEATED_BELOW = 32  # seen classes
+SCALING_PASSES, SCALING_LEAD = 4, 3.0  # on so few classes; and the H by which a scaling must beat the first
 SMALL_PASSES, ROW_PASSES = (
     9,
     3,
@@ -48,7 +49,8 @@ def validate(
         )
         for place, scaling in enumerate(scalings_for(recipe, dataset))
     ]
-    return max(found, key=lambda candidates: max((each.harmonic for each in candidates), default=0))
+    scores = [max((each.harmonic for each in candidates), default=0) for candidates in found]
+    return found[scores.index(max(scores)) if max(scores) > scores[0] + SCALING_LEAD else 0]
 
 
 @dataclass
@@ -116,7 +118,9 @@ class _Validation:
     ) -> tuple[Model, list[dict[Key, Evaluation]], list[dict[Key, Tensor]]]:
         """The last fold's model, and each fold's evaluations and samples of scores."""
         dataset, trainer = self.dataset, self.trainer
-        passes, folds, samples = max(self.recipe.folds, SMALL_PASSES * self.repeats), [], []
+        noisy = self.scaling is not None and self.setting.is_small(dataset, REPEATED_BELOW)
+        passes = max(self.recipe.folds, SMALL_PASSES * self.repeats, SCALING_PASSES * noisy)
+        folds, samples = [], []
         for fold in range(passes):
             split = first_pass(
                 self.recipe, self.setting.validation(dataset, trainer.seed, fold), dataset, trainer.registry
