@@ -1,4 +1,4 @@
-"""All that a model answers for a batch, as one module. `zoo predict` calls it, and `zoo export` writes it."""
+"""All that a model answers for a batch, as one module. `zoo export` writes it, and `--reject` asks it."""
 
 from torch import Tensor, nn
 

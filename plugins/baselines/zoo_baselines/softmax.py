@@ -72,7 +72,6 @@ class Softmax(FinalClassifier):
 
     A second layer, over the unseen classes, serves conventional ZSL.
 
-    From random weights it learns what tells synthetic rows from real ones, which serves no unseen class's real rows.
     With `warm` it starts as the cosine to each class's mean, and a low `rate` keeps it near that.
 
     Shapes: embedding [batch, width], [classes, attributes] -> [batch, classes].
