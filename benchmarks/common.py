@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -24,7 +25,10 @@ from zoo_core.system.memory import keep_freed_memory
 from zoo_core.training.passes import TrainingPass
 from zoo_core.training.trainer import Trainer
 
-ZOO = str(Path(sys.executable).with_name("zoo"))
+ZOO = (
+    shutil.which("zoo", path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
+    or "zoo"
+)
 T = TypeVar("T")
 
 # training rows, seen classes, unseen classes, features, attributes

@@ -46,9 +46,9 @@ def extraction(photos: Photos, name: str, hardware: Hardware) -> dict[str, float
             [model(opened(photos.paths[at : at + BATCH], transform)) for at in range(0, len(photos), BATCH)]
         )
         plain = len(photos) / (time.perf_counter() - started)
-    extractor.features(photos[:BATCH], hardware, Progress(), keep=False)
+    list(extractor.batches(photos.paths[:BATCH].tolist(), hardware, Progress()))
     started = time.perf_counter()
-    ours = torch.from_numpy(extractor.features(photos, hardware, Progress(), keep=True))
+    ours = torch.from_numpy(extractor.features(photos, hardware, Progress()))
     zoo = len(photos) / (time.perf_counter() - started)
     return {
         "zoo": zoo,

@@ -21,6 +21,10 @@ class Products(TorchDispatchMode):
             self.flops += (
                 2 * result.numel() * args[at].shape[-1] * (2 if result.dtype == torch.float64 else 1)
             )
+        elif func.overloadpacket is aten.convolution:
+            self.flops += 2 * result.numel() * args[1][0].numel()
+        elif func.overloadpacket is aten.convolution_backward:
+            self.flops += 2 * args[0].numel() * args[2][0].numel() * sum(args[-1][:2])
         return result
 
 

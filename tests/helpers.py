@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from scipy.io import savemat
 import zoo_core
 from zoo_core.cli import main
 from zoo_core.data.catalogue import shapes
+from zoo_core.data.imported import MAPS, write_imported
+from zoo_core.data.importer.maps import GivenMaps
 from zoo_core.data.load import load_dataset
 from zoo_core.data.settings import evidence_of
 from zoo_core.data.splits import final_split
@@ -33,6 +36,9 @@ SHARED = ROOT.parent / "shared" / "data"
 CASES = ROOT / "tests" / "cases"
 MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
 REGISTRY = Registry()
+INPUTS = {name: resolve(RecipeConfig(name), None, REGISTRY).recipe.input for name in REGISTRY.recipes}
+ON_FEATURES = [name for name, input in INPUTS.items() if input == "features"]
+ON_ARRAYS = [name for name, input in INPUTS.items() if input != "images"]
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
@@ -72,7 +78,23 @@ def toy_for(method, folder="data", **sizes):
     if needs_shared_space(method):
         features, classes = arrays["features"], arrays["att"].shape[1]
         arrays["att"] = features.reshape(len(features), classes, -1).mean(2)
-    return write_xlsa(folder, arrays)
+    if INPUTS[method] != "maps":
+        return write_xlsa(folder, arrays)
+    data, folder = load_dataset(write_xlsa(f"{folder}-pooled", arrays)), Path(folder)
+    maps = rows_for(method, data.features)
+    folder.mkdir()
+    facts = GivenMaps.of("maps", maps.shape, maps.__getitem__).write(folder / MAPS)
+    write_imported(replace(data, origin={"maps": facts}), folder)
+    return folder
+
+
+def rows_for(method, features):
+    """The features, or maps of four positions whose means they are."""
+    if INPUTS[method] != "maps":
+        return features
+    return (
+        features[:, None] + 0.1 * np.array([[1], [-1], [2], [-2]]) * np.roll(features, 1, 1)[:, None]
+    ).astype("f2")
 
 
 def write_xlsa(folder, arrays):
@@ -121,10 +143,11 @@ def quick_pass(
 ):
     """A small recipe's final pass, ready to train."""
     config = RecipeConfig(method, set=shrunk(method, **changes) | (set or {}), **changes)
-    data = load_dataset(dataset, input=changes.get("input", "features"))
+    recipe = resolve(config, None, REGISTRY).recipe
+    data = load_dataset(dataset, input=recipe.chain()[0].input, maps=recipe.chain()[0].maps)
     trainer = Trainer(REGISTRY, Hardware.choose(device, precision), recorder=recorder)
     evidence = evidence_of(final_split(data), data)
-    return trainer.prepare(trainer.build(resolve(config, None, REGISTRY).recipe, evidence), evidence)
+    return trainer.prepare(trainer.build(recipe, evidence), evidence)
 
 
 def flags(settings):

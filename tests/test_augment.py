@@ -14,10 +14,10 @@ from helpers import DEVICES
 from zoo_core.interfaces.batch import TrainingData
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.photos import View as CentreView
+from zoo_core.interfaces.sources import PhotoRows
 from zoo_tik import photo_views
 from zoo_tik.augment import View, crop_box, rendered, shuffled_tiles, tile_cuts
 from zoo_tik.photo_views import PhotoViews
-from zoo_tik.sources import PhotoRows
 from zoo_tik.warps import rendered_together
 
 WHOLE = View(angle=0, box=(0, 0, 96, 96), flip=False, blur=0, tiles=None)

@@ -9,7 +9,15 @@ import torch
 from torch.nn import functional as F
 
 import zoo_core
-from helpers import REGISTRY, needs_pool, needs_shared_space, quick_pass, quick_run, toy_arrays, write_xlsa
+from helpers import (
+    ON_FEATURES,
+    needs_pool,
+    needs_shared_space,
+    quick_pass,
+    quick_run,
+    toy_arrays,
+    write_xlsa,
+)
 from zoo_baselines.cada import Gaussian, alignment
 from zoo_baselines.class_norm import ClassNorm
 from zoo_baselines.feedback import descriptor_error
@@ -42,7 +50,7 @@ def matrices(training):
 
 
 @pytest.mark.parametrize(
-    "method", [each for each in REGISTRY.recipes if not (needs_shared_space(each) or needs_pool(each))]
+    "method", [each for each in ON_FEATURES if not (needs_shared_space(each) or needs_pool(each))]
 )
 def test_each_method_reaches_h_30_on_shapes(method):
     iterative = ".epochs" in " ".join(

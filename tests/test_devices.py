@@ -11,7 +11,17 @@ import pytest
 import torch
 
 import zoo_core
-from helpers import REGISTRY, ROOT, interrupt, quick_run, same_weights, toy_arrays, toy_for, weights_of
+from helpers import (
+    ON_ARRAYS,
+    ROOT,
+    interrupt,
+    quick_run,
+    rows_for,
+    same_weights,
+    toy_arrays,
+    toy_for,
+    weights_of,
+)
 from zoo_baselines import scalers
 from zoo_core.interfaces.errors import Stopped
 from zoo_core.interfaces.fitting import principal_axes
@@ -65,10 +75,13 @@ def test_a_run_resumes_on_the_other_device(toy, monkeypatch, first, second, fast
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("fast", ["0", "1"])
-@pytest.mark.parametrize("method", REGISTRY.recipes)
+@pytest.mark.parametrize("method", ON_ARRAYS)
 def test_a_model_from_a_gpu_predicts_alike_on_a_cpu(monkeypatch, method, fast):
     monkeypatch.setenv("ZOO_FAST_CUDA", fast)
-    result, rows = quick_run(toy_for(method), method, device="cuda"), toy_arrays()["features"].T
+    result, rows = (
+        quick_run(toy_for(method), method, device="cuda"),
+        rows_for(method, toy_arrays()["features"].T),
+    )
     assert result.hardware.get("fast_cuda", False) == (fast == "1")
     on_gpu, on_cpu = (zoo_core.load(result.run, device).scores(rows) for device in ("cuda", "cpu"))
     np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-3, rtol=1e-3)

@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 
 import zoo_core
-from helpers import REGISTRY, ROOT, quick_run, refused, toy_arrays, toy_for, zoo
+from helpers import ON_ARRAYS, ROOT, quick_run, refused, rows_for, toy_arrays, toy_for, zoo
 from zoo_core.interfaces.photos import View
 from zoo_core.testing import check_part
 
@@ -49,7 +49,7 @@ def metadata(path):
 @pytest.mark.parametrize(
     ("method", "changes"),
     [
-        *((method, {}) for method in REGISTRY.recipes),
+        *((method, {}) for method in ON_ARRAYS),
         ("eszsl", {"features": "tik", "use": {"features.column_scaler": "deviations"}}),
         ("cegzsl", {"use": {"classifier": "nearest"}}),
         ("cegzsl", {"set": {"embedder.width": 60_000}}),  # a layer that is large enough to swap its factors
@@ -60,18 +60,26 @@ def metadata(path):
 def test_every_method_exports_for_batches_of_any_size(method, changes):
     result = quick_run(toy_for(method), method, **changes)
     zoo_core.export(result.run, "model.onnx")
-    model, found = zoo_core.load(result.run), answers("model.onnx", ROWS)
+    rows = rows_for(method, ROWS).astype(np.float32)
+    model, found = zoo_core.load(result.run), answers("model.onnx", rows)
     assert model.model.offsets.tolist() == pytest.approx([result.calibration] * 9 + [0] * 3)
-    np.testing.assert_allclose(found["scores"], model.scores(ROWS), atol=1e-3)
-    np.testing.assert_allclose(found["probabilities"], model.predict_proba(ROWS), atol=1e-3)
+    np.testing.assert_allclose(found["scores"], model.scores(rows), atol=1e-3)
+    np.testing.assert_allclose(found["probabilities"], model.predict_proba(rows), atol=1e-3)
     assert (list(found), metadata("model.onnx")["classes"]) == (["scores", "probabilities"], model.classes)
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"input": "images"}, {"input": "images", "preset": "paper"}], ids=str
+    ("method", "changes"),
+    [
+        *(("tik", each) for each in ({}, {"input": "images"}, {"input": "images", "preset": "paper"})),
+        ("dazle", {"preset": "paper:CUB"}),
+        ("psvma", {"preset": "paper:CUB"}),
+        ("finetune", {}),
+    ],
+    ids=str,
 )
-def test_a_model_of_photos_exports_with_its_backbone(photo_set, shared_cache, changes):
-    run = quick_run(photo_set, "tik", select="last", **changes).run
+def test_a_model_of_photos_exports_with_its_backbone(photo_set, shared_cache, method, changes):
+    run = quick_run(photo_set, method, select="last", **changes).run
     zoo("export", run, "--out", "model.onnx")
     photos, view = sorted(photo_set.glob("images/**/*.png"))[::11], metadata("model.onnx")["photos"]
     found = answers("model.onnx", np.stack([View(**view | {"fill": (0, 0, 0)})(each) for each in photos]))

@@ -15,7 +15,7 @@ from safetensors.torch import save_file
 from torch.nn import functional as F
 
 import zoo_core
-from helpers import REGISTRY, needs_pool, refused, shrunk, toy_for, write_photos, zoo
+from helpers import ON_FEATURES, needs_pool, refused, shrunk, toy_for, write_photos, zoo
 from test_photos import COLOURS
 from zoo_core import ZooError
 from zoo_core.data.importer.prompts import cleaned
@@ -282,7 +282,7 @@ def test_what_cannot_work_says_why(photos):
         assert not Path("set").exists()
 
 
-@pytest.mark.parametrize("method", REGISTRY.recipes)
+@pytest.mark.parametrize("method", ON_FEATURES)
 def test_every_method_takes_its_first_unseen_class_later(method):
     data = load_dataset(toy_for(method))
     seen = data.labels < 3 + 2 * (len(method) % 2)  # with classes to hold out, and without

@@ -87,7 +87,7 @@ def test_a_model_from_the_hub_is_followed_and_rebuilt_offline(monkeypatch):
     folder = made.stored().parent
     Path("config.json").unlink()
     again = Extractor.saved(made.record, folder)
-    ours = again.features(Photos.at(["photo.png"]), Hardware.choose("cpu", "float32"), Progress(), keep=False)
+    ours = again.features(Photos.at(["photo.png"]), Hardware.choose("cpu", "float32"), Progress())
     view = timm.data.create_transform(**timm.data.resolve_data_config(given))(Image.open("photo.png"))
     with torch.no_grad():
         np.testing.assert_allclose(

@@ -8,14 +8,25 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import zoo_core
-from helpers import REGISTRY, quick_run, refused, shrunk, toy_arrays, toy_for, write_photos, write_xlsa, zoo
+from helpers import (
+    ON_ARRAYS,
+    quick_run,
+    refused,
+    rows_for,
+    shrunk,
+    toy_arrays,
+    toy_for,
+    write_photos,
+    write_xlsa,
+    zoo,
+)
 from zoo_core import ZooError
 from zoo_core.data.load import load_dataset
 
 
 @pytest.mark.parametrize(
     ("method", "front"),
-    [*((method, None) for method in REGISTRY.recipes), ("cegzsl", "tik"), ("eszsl", "cegzsl")],
+    [*((method, None) for method in ON_ARRAYS), ("cegzsl", "tik"), ("eszsl", "cegzsl")],
 )
 def test_a_copied_run_predicts_what_it_scored_and_takes_new_classes(method, front):
     data = load_dataset(toy_for(method))
@@ -23,7 +34,7 @@ def test_a_copied_run_predicts_what_it_scored_and_takes_new_classes(method, fron
     shutil.rmtree("data")
     shutil.rmtree("cache", ignore_errors=True)
     scored, model = load_file("moved/test/outputs.safetensors"), zoo_core.load("moved")
-    rows = data.features[scored["row"]]
+    rows = rows_for(method, data.features[scored["row"]])
     assert model.predict(rows) == [model.classes[each] for each in scored["prediction"]]
     wider = model.with_classes({"newcomer": data.class_vectors[0][::-1]})
     assert (wider.classes[-1], wider.scores(rows).shape) == ("newcomer", (len(rows), 13))

@@ -9,7 +9,7 @@ import torch
 from scipy.special import softmax
 
 import zoo_core
-from helpers import REGISTRY, quick_run, refused, toy_arrays, toy_for, zoo
+from helpers import ON_ARRAYS, quick_run, refused, rows_for, toy_arrays, toy_for, zoo
 from zoo_core.evaluation.probabilities import Sample, calibration_error, temperature_of
 
 ARRAYS = toy_arrays()
@@ -51,14 +51,15 @@ def test_the_calibration_error_is_the_weighted_mean_over_bins():
     assert calibration_error(confidence, hits) == pytest.approx(plain)
 
 
-@pytest.mark.parametrize("method", REGISTRY.recipes)
+@pytest.mark.parametrize("method", ON_ARRAYS)
 def test_every_method_gives_probabilities_and_reports_their_error(method):
     result = quick_run(toy_for(method), method)
     model = zoo_core.load(result.run)
     test = np.concatenate([ARRAYS["test_seen_loc"], ARRAYS["test_unseen_loc"]])[:, 0] - 1
-    found = model.predict_proba(ROWS[test])
-    np.testing.assert_allclose(found, softmax(model.scores(ROWS[test]) / result.temperature, 1), atol=1e-5)
-    error = calibration_error(found.max(1), model.scores(ROWS[test]).argmax(1) == LABELS[test])
+    rows = rows_for(method, ROWS[test].astype(np.float32))
+    found = model.predict_proba(rows)
+    np.testing.assert_allclose(found, softmax(model.scores(rows) / result.temperature, 1), atol=1e-5)
+    error = calibration_error(found.max(1), model.scores(rows).argmax(1) == LABELS[test])
     assert result.calibration_error == pytest.approx(error, abs=1e-4)
 
 

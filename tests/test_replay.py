@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from helpers import REGISTRY, quick_pass, same_weights
+from helpers import INPUTS, REGISTRY, quick_pass, same_weights
 from zoo_cegzsl.comparator import Relation
 from zoo_core.interfaces.batch import Rows
 from zoo_core.interfaces.hardware import fast_cuda
@@ -30,7 +30,11 @@ def trained(toy, photo_set, shared_cache):
         stages = resolve(RecipeConfig(method, **changes), None, REGISTRY).recipe.stages
         settings = {f"{stage}.batches.per_epoch": 4 for stage in stages} | arguments.pop("set", {})
         training = quick_pass(
-            photo_set if "input" in changes else toy, method, settings, **changes, **arguments
+            photo_set if "input" in changes or INPUTS[method] != "features" else toy,
+            method,
+            settings,
+            **changes,
+            **arguments,
         )
         list(training.train(4))
         return training.model.state_dict(), [line["losses"] for line in training.position.log]
@@ -80,7 +84,9 @@ def test_a_step_keeps_to_its_device_and_reads_no_value(
     toy, photo_set, shared_cache, monkeypatch, method, changes
 ):
     """The meta device has shapes and no values, and refuses to mix with the CPU's tensors."""
-    training = quick_pass(photo_set if "input" in changes else toy, method, **changes)
+    training = quick_pass(
+        photo_set if "input" in changes or INPUTS[method] != "features" else toy, method, **changes
+    )
     drawn = {
         slot: next(session.batches.stream(session.data, session.rng))
         for slot, (_, session) in training.stages.items()

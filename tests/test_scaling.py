@@ -6,6 +6,7 @@ import torch
 
 import zoo_core
 from helpers import (
+    ON_FEATURES,
     REGISTRY,
     log_of,
     needs_shared_space,
@@ -79,7 +80,7 @@ def test_a_scaler_that_the_user_names_is_kept_and_a_wrong_name_is_refused():
 def test_every_fast_preset_on_plain_features_has_the_choice():
     recipes = [
         resolve(RecipeConfig(each), None, REGISTRY).recipe
-        for each in REGISTRY.recipes
+        for each in ON_FEATURES
         if not needs_shared_space(each)
     ]
     assert [each.name for each in recipes if not each.scalings] == []

@@ -8,7 +8,7 @@ import torch
 from safetensors.numpy import load_file
 
 import zoo_core
-from helpers import REGISTRY, quick_run, refused, same_weights, toy_for, weights_of, zoo
+from helpers import ON_ARRAYS, quick_run, refused, rows_for, same_weights, toy_for, weights_of, zoo
 from test_unlabelled import rough  # noqa: F401 (a fixture)
 from zoo_core.data.load import load_dataset
 from zoo_core.data.settings import Setting
@@ -25,17 +25,16 @@ def test_shots_are_drawn_from_the_seed_and_fewer_are_among_more(toy):
     assert not np.isin(both.shots, np.concatenate([both.held_out, both.unlabelled, both.train])).any()
 
 
-@pytest.mark.parametrize("method", REGISTRY.recipes)
+@pytest.mark.parametrize("method", ON_ARRAYS)
 def test_every_method_trains_on_its_shots_and_never_scores_them(method):
     data = load_dataset(toy_for(method))
     result, shots = quick_run("data", method, shots=2), Setting(shots=2).final(data, 0).shots
     scored, model = load_file(Path(result.run, "test/outputs.safetensors")), zoo_core.load(result.run)
     assert sorted([*scored["row"], *shots]) == sorted([*data.test_seen, *data.test_unseen])
-    assert model.predict(data.features[scored["row"]]) == [
-        model.classes[each] for each in scored["prediction"]
-    ]
+    rows = rows_for(method, data.features)
+    assert model.predict(rows[scored["row"]]) == [model.classes[each] for each in scored["prediction"]]
     assert (result.setting.shots, zoo_core.evaluate(result.run).unseen) == (2, result.unseen)
-    assert model.with_classes({"new": data.class_vectors[0] + 1}).scores(data.features).shape == (120, 13)
+    assert model.with_classes({"new": data.class_vectors[0] + 1}).scores(rows).shape == (120, 13)
 
 
 @pytest.mark.parametrize(

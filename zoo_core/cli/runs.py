@@ -110,6 +110,11 @@ _answers = shared.together(
 )
 @_answers
 @click.option(
+    "--explain",
+    metavar="DIR",
+    help="Write the reasons for each best class there, as pictures and JSON lines.",
+)
+@click.option(
     "--format", type=click.Choice(FORMATS, case_sensitive=False), default="table", help="Default: table."
 )
 @shared.device
@@ -128,6 +133,7 @@ def predict(
     classes: tuple[str, ...],
     unseen_share: float | None,
     reject: float,
+    explain: str | None,
     format: str,
     device: str,
     precision: str,
@@ -142,7 +148,10 @@ def predict(
         )
         if model.card.temperature is None:
             model.progress.say(NO_PROBABILITIES)
-        write_predictions(model.top(inputs, top_k), "json" if as_json else format, out, bool(reject))
+        records = model.explained(inputs, explain, top_k) if explain else model.top(inputs, top_k)
+        write_predictions(records, "json" if as_json else format, out, bool(reject))
+    if explain:
+        model.progress.say(f"The reasons are in {explain}")
 
 
 @click.command()
@@ -170,7 +179,7 @@ def update(as_json: bool, **arguments: Any) -> None:
 @click.option("--out", metavar="FILE.onnx", required=True, help="The new file.")
 @click.option(
     "--input",
-    type=click.Choice(["features", "images"], case_sensitive=False),
+    type=click.Choice(["features", "maps", "images"], case_sensitive=False),
     help="What the file takes. Default: images, if MODEL has a backbone.",
 )
 @_answers

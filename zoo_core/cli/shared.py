@@ -106,7 +106,7 @@ recipe_changes = together(
     ),
     click.option(
         "--input",
-        type=click.Choice(["features", "images"], case_sensitive=False),
+        type=click.Choice(["features", "maps", "images"], case_sensitive=False),
         help="What the first recipe reads.",
     ),
     click.option(

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from zoo_core.data.limits import excess
 from zoo_core.interfaces.errors import ZooError, some
 from zoo_core.interfaces.hooks import TEXT
 from zoo_core.interfaces.photos import Photos
+
+if TYPE_CHECKING:
+    from zoo_core.interfaces.maps import Maps
 
 SPLITS = ("trainval", "test_seen", "test_unseen")
 
@@ -48,8 +51,15 @@ class Dataset:
     other_vectors: dict[str, np.ndarray] = field(default_factory=dict)  # beside those of `semantics`
     backbone: Path | None = None  # its weights, where an import made the features or embedded the names
     photo_folder: str = ""  # if the photos are not under `home`
-    pool: np.ndarray | Photos | None = None  # unlabelled rows from elsewhere
+    pool: "np.ndarray | Photos | Maps | None" = None  # unlabelled rows from elsewhere
     pool_location: str = ""
+    maps: "Maps | None" = None  # set when a run takes maps, and then its inputs
+    sets: tuple[int, ...] = ()  # the widths of `feature_files`, if there are several
+
+    @property
+    def takes(self) -> str:
+        """The input that it was loaded for."""
+        return "images" if self.photos else "maps" if self.maps else "features"
 
     @property
     def names_are_embedded(self) -> bool:
@@ -136,12 +146,15 @@ class Dataset:
         return {
             "features": fingerprint(self.features, self.labels),
             **({"photos": fingerprint(self.photos.digests)} if self.photos else {}),
+            **({"maps": fingerprint(self.maps.digests)} if self.maps else {}),
             "class_vectors": fingerprint(self.class_vectors),
             **{f"{name}_vectors": fingerprint(each) for name, each in self.other_vectors.items()},
             **(
                 {}
                 if self.pool is None
-                else {"pool": fingerprint(self.pool.digests if isinstance(self.pool, Photos) else self.pool)}
+                else {
+                    "pool": fingerprint(self.pool if isinstance(self.pool, np.ndarray) else self.pool.digests)
+                }
             ),
             "split": fingerprint(self.trainval, self.test_seen, self.test_unseen, self.validation_classes),
         }

@@ -1,4 +1,4 @@
-"""The folder that `zoo data import` writes: `dataset.json`, `arrays.safetensors` and, if any, the photos."""
+"""The folder that `zoo data import` writes: `dataset.json`, `arrays.safetensors` and any photos or maps."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +14,7 @@ from zoo_core.system.files import link, usual_mode
 
 FORMAT = 1
 CARD, ARRAYS, BACKBONE = "dataset.json", "arrays.safetensors", "backbone.safetensors"
+MAPS = "maps.npy"
 BACKBONE_FOLDER = "backbone"  # in place of that file, for one from transformers
 _ARRAYS = ("features", "labels", "class_vectors", *SPLITS, "validation_classes")
 _OTHER = "vectors/"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from zoo_core.data import arrays
-from zoo_core.data.imported import is_imported, read_imported
+from zoo_core.data.imported import MAPS, is_imported, read_imported
 from zoo_core.data.importer.features import column_names, has_names, places_by_name, read_features
 from zoo_core.data.importer.formats import READERS, read_table
+from zoo_core.data.importer.maps import GivenMaps
 from zoo_core.data.importer.reading import Reading
 from zoo_core.data.importer.stored import MATRIX, turned
 from zoo_core.data.importer.table import Expected
@@ -26,6 +28,10 @@ from zoo_core.interfaces.photos import SUFFIXES, Held
 ROWS_AT_ONCE = 8192
 
 
+class RowName(str):
+    """Names a row of a file, where any other text would be a photo's path."""
+
+
 @dataclass(frozen=True)
 class FeatureFile:
     name: str
@@ -33,24 +39,28 @@ class FeatureFile:
     width: int
     read: Callable[[int], np.ndarray]  # a chunk, from this row on
     backbone: str | None = None
+    maps: GivenMaps | None = None  # that its rows are the means of
 
     @classmethod
-    def of(cls, name: str, values: np.ndarray, backbone: str | None = None) -> "FeatureFile":
-        return cls(
-            name, len(values), values.shape[1], lambda start: values[start : start + ROWS_AT_ONCE], backbone
-        )
+    def of(
+        cls, name: str, values: np.ndarray, backbone: str | None = None, maps: GivenMaps | None = None
+    ) -> "FeatureFile":
+        rows, width = values.shape
+        return cls(name, rows, width, lambda start: values[start : start + ROWS_AT_ONCE], backbone, maps)
 
     def _chunks(self) -> Iterator[tuple[int, np.ndarray]]:
         for start in range(0, self.rows, ROWS_AT_ONCE):
             yield start, arrays.as_float32(self.read(start))
 
-    def chunks(self) -> Iterator[tuple[list[str], torch.Tensor]]:
-        """Rows, each named by the file and its number from 0."""
-        for start, values in self._chunks():
-            yield (
-                [f"{self.name}:{row}" for row in range(start, start + len(values))],
-                torch.from_numpy(values),
+    def chunks(self, maps: bool = False) -> Iterator[tuple[list[RowName], torch.Tensor]]:
+        """Rows or their maps, each named by the file and its number from 0."""
+        done = 0
+        for values in self.maps.chunks() if maps and self.maps else (each for _, each in self._chunks()):
+            names, done = (
+                [RowName(f"{self.name}:{done + row}") for row in range(len(values))],
+                done + len(values),
             )
+            yield names, torch.from_numpy(arrays.as_float32(values))
 
     def problems(self) -> list[str]:
         return arrays.not_finite(self.name, (values for _, values in self._chunks()))
@@ -96,9 +106,19 @@ def _items(given: Any) -> list[Any]:
     return [given] if _has_channels(shape) else list(given) if _has_channels(shape[1:]) else []
 
 
-def gather(given: Any, names: list[str] | None, width: int, notes: list[str], heading: str) -> list[Source]:
-    """In the order given. A photo's path starts as it was typed. `names` and `width` are of the model's features."""
-    if not (items := _items(given)):
+def gather(
+    given: Any, names: list[str] | None, width: int, notes: list[str], heading: str, positions: int = 0
+) -> list[Source]:
+    """In the order given. A photo's path starts as it was typed. `names`, `width` and `positions` are the model's."""
+    if (positions and prod(getattr(given, "shape", ())[1:]) == positions * width) or not (
+        items := _items(given)
+    ):
+        if sum(side > 1 for side in getattr(given, "shape", ())[1:]) > 1:
+            whole = torch.as_tensor(given).detach()
+            maps = GivenMaps.of(
+                "The array", tuple(whole.shape), lambda rows: whole[rows].cpu().float().numpy()
+            )
+            return [FeatureFile.of("features", maps.pooled(), maps=maps)]
         return [
             FeatureFile.of("features", arrays.as_matrix(by_names(names, given, "The array"), "The array"))
         ]
@@ -119,7 +139,10 @@ def gather(given: Any, names: list[str] | None, width: int, notes: list[str], he
                 if names and own and own != names
                 else data.features
             )
-            sources.append(FeatureFile.of(typed, values, data.origin.get("backbone")))
+            kept = (
+                _imported_maps(path / MAPS, data.origin["maps"]["shape"]) if "maps" in data.origin else None
+            )
+            sources.append(FeatureFile.of(typed, values, data.origin.get("backbone"), kept))
         elif path.is_dir():
             inside = photos_under(path, problems, notes)
             photos = [os.path.join(typed, each.relative_to(path)) for each in inside]  # noqa: PTH118 (Path drops "./")
@@ -144,6 +167,17 @@ def gather(given: Any, names: list[str] | None, width: int, notes: list[str], he
         problems += unreadable(source) if isinstance(source, list) else []
     refuse(heading, problems)
     return sources
+
+
+def _imported_maps(path: Path, shape: list[int]) -> GivenMaps:
+    return GivenMaps(
+        path,
+        tuple(shape),
+        lambda rows: np.array(np.load(path, mmap_mode="r")[rows]),
+        shape[1],
+        shape[2],
+        False,
+    )
 
 
 def _mapped(typed: str) -> FeatureFile | None:
@@ -196,7 +230,7 @@ def _feature_file(
     else:
         values = read_features(table, columns, reading, width=width).values
     refuse(heading, reading.problems)
-    return FeatureFile.of(typed, values, table.backbone)
+    return FeatureFile.of(typed, values, table.backbone, table.maps)
 
 
 def _slice_of(path: Path, key: str, rows: int, start: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
 from zoo_core.registry.catalogue import DatasetEntry, catalogue
 from zoo_core.registry.plugins import Registry
+
+if TYPE_CHECKING:
+    from zoo_core.interfaces.maps import MapSource
 
 
 def locate(dataset: str | Path | DatasetEntry, registry: Registry) -> DatasetEntry | DataEntry | Path:
@@ -60,8 +63,13 @@ def load_dataset(
     input: str = "features",
     feature_file: str | Sequence[str] = (),
     registry: Registry | None = None,
+    maps: "MapSource | None" = None,
+    device: str = "auto",
 ) -> Dataset:
-    """Read a folder, or a named data set, whose features are downloaded first if need be."""
+    """Read a folder, or a named data set, whose features are downloaded first if need be.
+
+    For the `input` "maps", those that `maps` asks for are made on `device`, unless they are stored already.
+    """
     registry, store = registry or Registry(), None
     found, files = (
         locate(dataset, registry),
@@ -94,7 +102,13 @@ def load_dataset(
                 f"This is the built-in {data.name}. For the folder of that name, give ./{dataset}",
             ],
         )
-    return replace(data, photos=Photos.at(_photo_paths(data, store))) if input == "images" else data
+    if input == "maps":
+        from zoo_core.data.maps import with_maps
+
+        return with_maps(
+            data, maps, lambda: Photos.at(photo_paths(data, store)), device, progress or Progress()
+        )
+    return replace(data, photos=Photos.at(photo_paths(data, store))) if input == "images" else data
 
 
 def _from_folder(folder: Path, semantics: str | None, files: Sequence[str], progress: Progress) -> Dataset:
@@ -149,7 +163,7 @@ def _from_plugin(
     return data
 
 
-def _photo_paths(data: Dataset, store: Store | None) -> list[Path]:
+def photo_paths(data: Dataset, store: Store | None = None) -> list[Path]:
     if data.version == "synthetic":
         return shape_photos()
     folder = photo_folder(data)

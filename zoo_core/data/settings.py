@@ -11,7 +11,6 @@ from zoo_core.data.splits import LEAST_KEPT, Split, final_split, validation_spli
 from zoo_core.interfaces.data import Classes, Evidence, Inputs, Labelled
 from zoo_core.interfaces.errors import ZooError, some
 from zoo_core.interfaces.fitting import ranks_in_class
-from zoo_core.interfaces.photos import Photos
 
 POOLS = ("test", "unseen")
 FEW_CLASSES, FEW_ROWS = 20, 2000  # seen ones, and training rows
@@ -115,21 +114,21 @@ def evidence_of(split: Split, dataset: Dataset, shots_as_seen: bool = False) -> 
         {name: torch.from_numpy(vectors[split.classes]) for name, vectors in sources.items()},
         dataset.semantics,
         texts and [texts[each] for each in split.classes],
-        dataset.origin.get("attributes"),
-        dataset.shares_a_space and not dataset.photos,
+        dataset.origin.get("attributes") if dataset.semantics == "att" else None,
+        dataset.takes == "features" and dataset.shares_a_space,
     )
     labelled = _labelled(split.train, split, dataset)
     shots = None if split.shots is None else _labelled(split.shots, split, dataset)
-    unlabelled = None if split.unlabelled is None else _inputs(split.unlabelled, dataset)
+    unlabelled = None if split.unlabelled is None else inputs_of(split.unlabelled, dataset)
     if split.own_pool:
-        unlabelled = dataset.pool if isinstance(dataset.pool, Photos) else torch.from_numpy(dataset.pool)
+        unlabelled = torch.from_numpy(dataset.pool) if isinstance(dataset.pool, np.ndarray) else dataset.pool
     if shots and split.shots is not None and shots_as_seen:
         count, labelled = (
             len(shots.labels.unique()),
             _labelled(np.append(split.train, split.shots), split, dataset),
         )
         classes, shots = replace(classes, seen=split.seen + count, shot_classes=count), None
-    return Evidence(labelled.inputs, labelled.labels, classes, shots, unlabelled)
+    return Evidence(labelled.inputs, labelled.labels, classes, shots, unlabelled, dataset.sets)
 
 
 def held_out_of(split: Split, dataset: Dataset) -> Labelled[Inputs]:
@@ -137,9 +136,10 @@ def held_out_of(split: Split, dataset: Dataset) -> Labelled[Inputs]:
     return _labelled(split.held_out, split, dataset)
 
 
-def _inputs(rows: np.ndarray, dataset: Dataset) -> Inputs:
-    return dataset.photos[rows] if dataset.photos else torch.from_numpy(dataset.features[rows])
+def inputs_of(rows: np.ndarray, dataset: Dataset) -> Inputs:
+    on_disk = dataset.photos or dataset.maps
+    return on_disk[rows] if on_disk else torch.from_numpy(dataset.features[rows])
 
 
 def _labelled(rows: np.ndarray, split: Split, dataset: Dataset) -> Labelled[Inputs]:
-    return Labelled(_inputs(rows, dataset), torch.from_numpy(split.labels_of(rows, dataset)))
+    return Labelled(inputs_of(rows, dataset), torch.from_numpy(split.labels_of(rows, dataset)))

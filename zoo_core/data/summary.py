@@ -26,6 +26,7 @@ def describe(data: Dataset) -> Report:
         "attributes": data.class_vectors.shape[1],
         "validation_classes": None if held is None else len(held),
         "photos": has_photos(data),
+        "positions": data.origin["maps"]["shape"][1] if "maps" in data.origin else None,
         "backbone": data.origin.get("backbone"),
         "text_model": data.origin.get("text_model"),
         "prompts": data.origin.get("tower", {}).get("prompts"),

@@ -13,6 +13,7 @@ from zoo_core.inference.predictor import Predictor, load
 from zoo_core.interfaces.backbones import made_up_views
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.hardware import Hardware
+from zoo_core.interfaces.part import Sizes
 from zoo_core.interfaces.progress import Progress
 from zoo_core.model.onnx import check_installed, write_onnx
 from zoo_core.system.files import staged
@@ -45,7 +46,7 @@ def export(
     elif names := predictor.card.origin.get("features"):
         metadata["features"] = names
     served = predictor.served(front)
-    samples = made_up_views(view["height"], view["width"]) if view else _rows(predictor.card.sizes.features)
+    samples = made_up_views(view["height"], view["width"]) if view else _rows(predictor.card.sizes)
     progress.say("Exporting, and checking the file against the model.")
     with staged(path) as partial:
         try:
@@ -61,13 +62,13 @@ def export(
 def _photo_side(predictor: Predictor, input: str | None) -> tuple[nn.Module | None, dict[str, Any] | None]:
     """Any backbone that goes in front of the model, and how photos are cut for it. Neither, for features."""
     model, name = predictor.model.model, predictor.folder.path
-    takes = ["images"] * (model.takes_photos or "extraction" in predictor.card.origin)
-    takes += ["features"] * (not model.takes_photos)
+    takes = ["images"] * (model.takes == "images" or "extraction" in predictor.card.origin)
+    takes += [model.takes] * (model.takes != "images")
     if (input := input or takes[0]) not in takes:
         raise ZooError(f"{name} takes {' or '.join(takes)}, not {input}. Leave out --input.")
-    if input == "features":
+    if input != "images":
         return None, None
-    if not model.takes_photos:
+    if model.takes != "images":
         extractor = predictor.reader.extractor
         return extractor.network(Hardware.choose("cpu", "float32")), asdict(extractor.view)
     embedder = model.first.parts.embedder
@@ -78,7 +79,9 @@ def _photo_side(predictor: Predictor, input: str | None) -> tuple[nn.Module | No
     return None, asdict(embedder.view)
 
 
-def _rows(width: int) -> Tensor:
+def _rows(sizes: Sizes) -> Tensor:
     """Made-up ones: signed, and as a ReLU leaves them."""
-    rows = torch.randn(16, width, generator=torch.Generator().manual_seed(0))
+    rows = torch.randn(
+        16, *filter(None, [sizes.positions]), sizes.features, generator=torch.Generator().manual_seed(0)
+    )
     return torch.cat([rows, rows.relu()])

@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from zoo_core.data.dataset import vector_warnings
-from zoo_core.data.inputs import FeatureFile
+from zoo_core.data.inputs import RowName
 from zoo_core.data.pool import InputReader
 from zoo_core.inference.classes import with_classes
 from zoo_core.interfaces.errors import ZooError, some
 from zoo_core.interfaces.hardware import Hardware
+from zoo_core.interfaces.photos import Photo
 from zoo_core.interfaces.progress import Progress
 from zoo_core.model.familiarity import Familiarity, check_reject
 from zoo_core.model.fitted import FittedModel
@@ -53,14 +54,14 @@ class Predictor:
         """The name of each input's best class, or None for one that is rejected."""
         return [
             None if rejected else self.classes[each]
-            for _, scores, rejections in self._scored(inputs)
+            for _, _, scores, rejections in self._scored(inputs)
             for each, rejected in zip(scores.argmax(1).tolist(), rejections, strict=True)
         ]
 
     def scores(self, inputs: Given) -> np.ndarray:
         """[inputs, classes], calibrated. Higher is better; the scale is the method's own."""
         empty = np.zeros((0, len(self.classes)), dtype=np.float32)
-        return np.concatenate([empty, *(scores.cpu().numpy() for _, scores, _ in self._scored(inputs))])
+        return np.concatenate([empty, *(scores.cpu().numpy() for _, _, scores, _ in self._scored(inputs))])
 
     def predict_proba(self, inputs: Given) -> np.ndarray:
         """[inputs, classes], with rows that sum to 1."""
@@ -87,21 +88,53 @@ class Predictor:
 
     def top(self, inputs: Given, k: int = 5) -> Iterator[dict[str, Any]]:
         """Each input's `k` best classes, as `zoo predict --json` prints them. They come as they are scored."""
-        for names, scores, rejections in self._scored(inputs):
-            best = scores.topk(min(k, len(self.classes)), dim=1)
-            chances = (
-                self.model.probabilities(scores).gather(1, best.indices).double().round(decimals=6).tolist()
-                if self.model.temperature
-                else [[None] * best.indices.shape[1]] * len(scores)
-            )
-            for name, rejected, *ranked in zip(
-                names, rejections, best.indices.tolist(), best.values.tolist(), chances, strict=True
-            ):
-                top = [
-                    {"class": self.classes[each], "score": round(value, 6), "probability": chance}
-                    for each, value, chance in zip(*ranked, strict=True)
-                ]
-                yield {"input": str(name), "top": top, "rejected": rejected}
+        for names, _, scores, rejections in self._scored(inputs):
+            yield from self._records(names, scores, rejections, k)
+
+    def explain(self, inputs: Given, out: str | Path | None = None, k: int = 3) -> list[dict[str, Any]]:
+        """`top`'s records, each with the `explanation` of its best class. The new folder `out` gets them as pictures."""
+        return list(self.explained(inputs, out, k))
+
+    def explained(self, inputs: Given, out: str | Path | None, k: int) -> Iterator[dict[str, Any]]:
+        """The same, as they come."""
+        from zoo_core.inference import explain
+        from zoo_core.inference.reasons import Reasons
+
+        def found() -> Iterator[tuple[Photo | None, dict[str, Any]]]:
+            reasons = Reasons(self.model, self.card, self.folder, self.progress)
+            for names, batch, scores, rejections in self._scored(inputs):
+                records = self._records(names, scores, rejections, k)
+                for name, record, why in zip(
+                    names, records, reasons.of(batch, scores.argmax(1).tolist()), strict=True
+                ):
+                    yield None if isinstance(name, RowName) else name, record | {"explanation": why}
+
+        if out is None:
+            return (record for _, record in found())
+        explain.check_free(folder := Path(out).expanduser())
+        model = self.model.model
+        extracts = model.takes == "maps" and "extraction" in self.card.origin
+        return explain.written(
+            found(), self.reader.extractor.view if extracts else model.first.parts.embedder.view, folder
+        )
+
+    def _records(
+        self, names: Sequence[Photo], scores: Tensor, rejections: list[bool], k: int
+    ) -> Iterator[dict[str, Any]]:
+        best = scores.topk(min(k, len(self.classes)), dim=1)
+        chances = (
+            self.model.probabilities(scores).gather(1, best.indices).double().round(decimals=6).tolist()
+            if self.model.temperature
+            else [[None] * best.indices.shape[1]] * len(scores)
+        )
+        for name, rejected, *ranked in zip(
+            names, rejections, best.indices.tolist(), best.values.tolist(), chances, strict=True
+        ):
+            top = [
+                {"class": self.classes[each], "score": round(value, 6), "probability": chance}
+                for each, value, chance in zip(*ranked, strict=True)
+            ]
+            yield {"input": str(name), "top": top, "rejected": rejected}
 
     def with_classes(self, classes: NewClasses) -> "Predictor":
         """A predictor that also knows these classes: from files, or a mapping of names to vectors or descriptions.
@@ -125,18 +158,16 @@ class Predictor:
         return wider if self.unseen_share is None else wider.with_unseen_share(self.unseen_share)
 
     @torch.no_grad()
-    def _scored(self, inputs: Given) -> Iterator[tuple[Sequence[object], Tensor, list[bool]]]:
-        """Batch after batch of names, scores, and whether each input is rejected."""
+    def _scored(self, inputs: Given) -> Iterator[tuple[Sequence[Photo], Tensor, Tensor, list[bool]]]:
+        """Batch after batch of names, inputs, scores, and whether each input is rejected."""
         served = self.served() if self.reject else None
         for source in self.reader.sources(inputs, "Nothing was predicted"):
-            for names, rows in (
-                source.chunks() if isinstance(source, FeatureFile) else [(source, self.reader.photos(source))]
-            ):
+            for names, rows in self.reader.chunks(source):
                 done = 0
                 for batch in self.model.model.batches(rows, self.progress):
                     scores = self.model.finite(self.model(batch))
                     rejections = served.rejected(batch).tolist() if served else [False] * len(scores)
-                    yield names[done : (done := done + len(scores))], scores, rejections
+                    yield names[done : (done := done + len(scores))], batch, scores, rejections
 
 
 def _hardware(device: str, precision: str) -> Hardware:
@@ -156,10 +187,11 @@ def load(
     reader = InputReader(
         card.origin,
         card.sizes.features,
-        fitted.model.takes_photos,
+        fitted.model.takes,
         folder.path,
         hardware.device.type,
         progress,
         hardware,
+        card.sizes.positions,
     )
     return Predictor(fitted, card, folder, progress, reader)

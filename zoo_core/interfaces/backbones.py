@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from functools import cache
+from math import isqrt
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,15 @@ def normalised(views: Tensor, mean: Sequence[float], std: Sequence[float]) -> Te
 def _levels(shares: tuple[float, ...], device: torch.device) -> Tensor:
     """Kept, since a copy to a GPU would stall each step."""
     return 255 * torch.tensor(shares, device=device)
+
+
+def patches(found: Tensor, backbone: Any) -> Tensor:
+    """[batch, positions, channels], from a backbone's map or its tokens, less any class and register tokens."""
+    if found.ndim == 3:
+        return found[:, -(isqrt(found.shape[1] - getattr(backbone, "num_prefix_tokens", 0)) ** 2) :]
+    return (found if getattr(backbone, "output_fmt", "") == "NHWC" else found.permute(0, 2, 3, 1)).flatten(
+        1, 2
+    )
 
 
 def weights_key(weights: Iterable[Tensor], *settings: object) -> str:

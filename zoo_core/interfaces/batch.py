@@ -93,10 +93,8 @@ class Batch:
 
     def realness(self, on: Source) -> Tensor:
         """The critic's scores, [batch]."""
-        features, shape = self.features(on), (len(self.labels),)
-        return self._checked(
-            "critic", on, lambda: self._parts.critic(features, self.class_vectors, self.labels), shape
-        ).float()
+        shape = (len(self.labels),)
+        return self._checked("critic", on, lambda: self._parts.critic.judge(self, on), shape).float()
 
     def _checked(
         self, slot: str, on: Source, compute: Callable[[], Tensor], shape: tuple[int, ...]

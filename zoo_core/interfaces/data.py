@@ -6,18 +6,19 @@ from typing import Generic, Protocol, TypeVar
 
 from torch import Tensor
 
+from zoo_core.interfaces.maps import Maps
 from zoo_core.interfaces.photos import Photos
 
 
 class RowSource(Protocol):
-    """Gives batches as a tensor does. It is one, of pooled features or of maps, or what an image embedder prepared."""
+    """Gives batches as a tensor does. It is one, or `Maps`, or what an image embedder prepared."""
 
     def split(self, most: int, /) -> Iterable[Tensor]: ...
 
     def index_select(self, dim: int, index: Tensor, /) -> Tensor: ...
 
 
-Inputs = Tensor | Photos  # as a data set or a user gives them
+Inputs = Tensor | Photos | Maps  # as a data set or a user gives them
 In = TypeVar("In", covariant=True)
 OPTIONAL = {
     "unlabelled": "unlabelled rows",
@@ -76,6 +77,7 @@ class Evidence(Labelled[In]):
     classes: Classes
     shots: Labelled[In] | None = None
     unlabelled: In | None = None
+    sets: tuple[int, ...] = ()  # the widths of several sets of features that lie side by side
 
     @property
     def class_vectors(self) -> Tensor:

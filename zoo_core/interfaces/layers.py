@@ -29,6 +29,18 @@ class Linear(nn.Linear):
         return product if self.bias is None else product.add_(self.bias)
 
 
+class Dropout(nn.Dropout):
+    """On a CPU it draws 16 bits for each entry, four entries at a time, which is several times quicker than torch's."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and self.p and input.is_cpu):
+            return super().forward(input)
+        drawn = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(1 << 63), None)
+        bits = drawn.view(torch.int16)[: input.numel()].view(input.shape)
+        kept = torch.ge(bits, round(self.p * 65535) - 32768, out=torch.empty_like(bits)).to(input.dtype)
+        return input * kept.div_(1 - self.p)
+
+
 def normal_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
     """A linear layer started as the feature-generating papers do: N(0, 0.02^2), zero bias."""
     layer = Linear(inputs, outputs, bias=bias)

@@ -20,12 +20,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Sizes:
-    """Sizes read from the data, after scaling. The seen classes are numbered first. Photos have 0 `features`."""
+    """Sizes read from the data, after scaling. The seen classes are numbered first.
+
+    Photos have 0 `features`, and maps have that many channels at each of their `positions`.
+    """
 
     features: int
     attributes: int
     seen: int
     classes: int
+    positions: int = 0
+    sets: tuple[int, ...] = ()  # the widths of several sets of features that lie side by side
+
+    @property
+    def first_set(self) -> int:
+        return self.sets[0] if self.sets else self.features
 
 
 def tensors_in(value: Any) -> list[Tensor]:
@@ -85,7 +94,7 @@ class Part(nn.Module):
 
     @classmethod
     def needs(cls, options: Any) -> list[str]:
-        """Slots ("generator"), their offers ("embedder.projection"), an input ("features", "images"), or evidence.
+        """Slots ("generator"), their offers ("embedder.projection"), an input ("features", "maps", "images"), or evidence.
 
         The evidence is "unseen vectors", "unlabelled", "texts", "attribute names" and "shared space".
         """
@@ -152,9 +161,15 @@ class Parts:
         """The embedder's outputs, held to the widths that it declares."""
         embedder = self.embedder
         outputs = embedder(inputs)
-        if not isinstance(outputs, dict) or not {"embedding", *embedder.widths} <= set(outputs):
-            due = ", ".join(dict.fromkeys(["embedding", *embedder.widths]))
-            raise ZooError(f"The {self.describe('embedder')} must return a dict with the keys {due}.")
+        due = dict.fromkeys(["embedding", *embedder.widths])
+        if embedder.training:  # what it does not offer, no loss can need
+            due = dict.fromkeys(
+                each for each in due if each in ("embedding", *embedder.offers(embedder.options))
+            )
+        if not isinstance(outputs, dict) or not due.keys() <= outputs.keys():
+            raise ZooError(
+                f"The {self.describe('embedder')} must return a dict with the keys {', '.join(due)}."
+            )
         self.checked("embedder", outputs["embedding"], (inputs.shape[0], embedder.widths["embedding"]))
         return outputs
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from zoo_core.interfaces.additions import Additions
-from zoo_core.interfaces.batch import Batch, Outputs, TrainingData
+from zoo_core.interfaces.batch import Batch, Outputs, Source, TrainingData
 from zoo_core.interfaces.data import RowSource
 from zoo_core.interfaces.part import Part, Parts
 from zoo_core.interfaces.photos import Photos, View
@@ -35,6 +35,10 @@ class Scaler(Part):
     def fit(self, rows: Tensor, labels: Tensor) -> None:
         """Learn from the rows and their classes, if there is anything to learn."""
 
+    def scaled_sets(self, sets: tuple[int, ...]) -> tuple[int, ...]:
+        """What becomes of the widths of sets of features that lie side by side: () if it mixes them."""
+        return sets if sum(sets) == self.width else ()
+
     def forward(self, rows: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -42,7 +46,7 @@ class Scaler(Part):
 class Embedder(Part):
     """h = E(x), with any further outputs by name. There is always an "embedding"; `offers` names the others.
 
-    Shapes: [batch, features], or what `prepare` gives -> {name: [batch, width]}.
+    Shapes: [batch, features], maps [batch, positions, channels], or what `prepare` gives -> {name: [batch, width]}.
     Source: E in Han et al., CVPR 2021.
     """
 
@@ -54,6 +58,10 @@ class Embedder(Part):
     def prepare(self, inputs: Photos, progress: Progress, training: bool) -> RowSource:
         """For an embedder that needs "images": turn photos into what gives the batches of its `forward`."""
         raise NotImplementedError
+
+    def locate(self, inputs: Tensor) -> Tensor | None:
+        """For an embedding with an entry for each attribute: where each was looked for, [batch, attributes, positions]."""
+        return None
 
     def forward(self, inputs: Tensor) -> Outputs:
         raise NotImplementedError
@@ -87,6 +95,16 @@ class Critic(Part):
 
     def forward(self, features: Tensor, class_vectors: Tensor, labels: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def judge(self, batch: Batch, on: Source) -> Tensor:
+        """What losses call. Override it and `batch_terms` where a critic reads more of a batch than its rows."""
+        return self(batch.features(on), batch.class_vectors, batch.labels)
+
+    def batch_terms(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """`wgan_terms` of a batch's real and synthetic rows."""
+        real, fake = batch.features("real"), batch.features("synthetic")
+        mix = torch.rand(len(real), 1, device=real.device)
+        return self.wgan_terms(real, fake, batch.class_vectors, batch.labels, mix)
 
     def wgan_terms(
         self, real: Tensor, fake: Tensor, class_vectors: Tensor, labels: Tensor, mix: Tensor
@@ -187,6 +205,10 @@ class FinalClassifier(Part):
 
     def forward(self, embedded: Outputs, class_vectors: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def built_from(self, class_vectors: Tensor) -> Tensor | None:
+        """[classes, seen]: each seen class's weight in what the classifier expects of a class, if it works so."""
+        return None
 
     def unseen_scores(self, embedded: Outputs, class_vectors: Tensor) -> Tensor | None:
         """[batch, unseen classes], from a classifier that has a scorer of its own for conventional ZSL."""

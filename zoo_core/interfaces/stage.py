@@ -28,9 +28,17 @@ class Batches(Part, capturable=True):
     class Options(Settings):
         size: Width = 256
         per_epoch: Count | None = Field(default=None, description="default: as many as cover the rows once")
+        classes: Width | None = Field(
+            default=None,
+            description="balances each batch: so many classes, with size // classes rows of each",
+        )
 
         def small(self, repeats: int) -> dict[str, Any]:
-            return super().small(repeats) | {"size": 12, "per_epoch": repeats}
+            return (
+                super().small(repeats)
+                | {"size": 12, "per_epoch": repeats}
+                | ({"classes": 6} if self.classes else {})
+            )
 
     def per_epoch(self, rows: int) -> int:
         # A last batch of one joins its neighbour: batch norm cannot train on a single row.
@@ -42,9 +50,23 @@ class Batches(Part, capturable=True):
         while True:
             yield from torch.randperm(rows, generator=rng).tensor_split(cuts)
 
+    def draws(self, data: TrainingData, rng: torch.Generator) -> Iterator[Tensor]:
+        """`indices`, or balanced batches if the options ask for those. A class with too few rows repeats them."""
+        if not self.options.classes:
+            yield from self.indices(len(data), rng)
+            return
+        labels, each = data.labels.cpu(), torch.arange(max(1, self.options.size // self.options.classes))
+        members = [
+            rows for rows in labels.argsort(stable=True).split(labels.bincount().tolist()) if len(rows)
+        ]
+        while True:
+            chosen = torch.randperm(len(members), generator=rng)[: self.options.classes].tolist()
+            shuffled = (members[own][torch.randperm(len(members[own]), generator=rng)] for own in chosen)
+            yield torch.cat([rows[each % len(rows)] for rows in shuffled])
+
     def stream(self, data: TrainingData, rng: torch.Generator) -> Iterator[Rows]:
         """Batch after batch, without end."""
-        for index in self.indices(len(data), rng):
+        for index in self.draws(data, rng):
             index = to_device(index, data.labels.device)
             yield Rows(data.inputs.index_select(0, index), data.labels[index])
 

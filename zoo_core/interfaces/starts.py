@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from zoo_core.interfaces.fitting import class_sums
+from zoo_core.interfaces.data import TrainingData
+from zoo_core.interfaces.fitting import at_most, class_sums, gram
 
 
 def class_means(rows: Tensor, labels: Tensor, classes: int) -> Tensor:
@@ -47,3 +48,34 @@ def start_as(network: nn.Module, weight: Tensor, bias: Tensor, slope: float = 0.
     first.bias.zero_()
     last.weight.copy_(weight @ first.weight.T / (1 + slope))
     last.bias.copy_(bias)
+
+
+class GaussianStart(nn.Module):
+    """M a + m + L e: the seen classes' means regressed on their vectors, and noise with their rows' covariance."""
+
+    weight: Tensor
+    bias: Tensor
+    root: Tensor
+
+    def __init__(self, noise: int, attributes: int, features: int) -> None:
+        super().__init__()
+        self.register_buffer("weight", torch.zeros(features, attributes))
+        self.register_buffer("bias", torch.zeros(features))
+        self.register_buffer("root", torch.zeros(noise, features))
+
+    def fit(self, data: TrainingData, ridge: float) -> None:
+        means, some = class_means(data.features, data.labels, data.seen), at_most(len(data))
+        self.weight, self.bias = regression(data.class_vectors[: data.seen], means, ridge)
+        rest = data.features[some] - means[data.labels[some]]
+        variance, axes = torch.linalg.eigh(gram(rest) / len(rest))
+        root = (axes * variance.clamp(min=0).sqrt()).T.flip(0)[: len(self.root)]
+        self.root[: len(root)] = root
+
+    def forward(self, noise: Tensor, class_vectors: Tensor, labels: Tensor) -> Tensor:
+        return torch.addmm(F.linear(class_vectors[labels], self.weight, self.bias), noise, self.root)
+
+
+def paired(noise: Tensor) -> Tensor:
+    """Neighbouring rows get e and -e, in place, so that a few rows of a `GaussianStart` give their class's mean."""
+    noise[1::2] = -noise[:-1:2]
+    return noise

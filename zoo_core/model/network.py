@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import torch
 from safetensors.torch import load_file
@@ -14,6 +14,7 @@ from zoo_core.interfaces.data import Evidence, Inputs, Labelled, RowSource
 from zoo_core.interfaces.errors import ZooError, refuse
 from zoo_core.interfaces.fitting import settled_shares
 from zoo_core.interfaces.hooks import TEXT
+from zoo_core.interfaces.maps import pooled
 from zoo_core.interfaces.part import Part, Parts, Sizes, left_unchanged
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
@@ -45,20 +46,21 @@ class Model(nn.Module):
         self.units = CommonUnits()
         self.shares = [1.0] * given.seen  # of the calibration, for each class that is scored as seen
         self.upstream = recipe.features and Model(recipe.features, given, registry, seed, losses=False)
-        self.sizes = (
-            replace(
-                given,
-                features=sum(self.upstream.parts.embedder.widths[name] for name in self.upstream.passed_on()),
-            )
-            if self.upstream
-            else given
-        )
+        self.sizes = given
+        if self.upstream:
+            width = sum(self.upstream.parts.embedder.widths[name] for name in self.upstream.passed_on())
+            self.sizes = replace(given, features=width, positions=0, sets=())
         left_out = ("stage",) if losses else ("stage", "loss")
         self._tables = {slot: (role, table) for slot, role, table in recipe.slots() if role not in left_out}
         self._built: dict[str, Part] = {}
         self.parts = Parts(self.sizes, {slot: self._describe(slot) for slot in self._tables}, self._build)
-        widths = {size: self._scaler(slot).width for slot, size in SCALED.items() if slot in self.parts}
-        self.parts.sizes = replace(self.sizes, **widths)
+        widths: dict[str, Any] = {
+            size: self._scaler(slot).width for slot, size in SCALED.items() if slot in self.parts
+        }
+        sets = self.sizes.sets
+        for slot in (slot for slot, size in SCALED.items() if size == "features" and slot in self.parts):
+            sets = self._scaler(slot).scaled_sets(sets)
+        self.parts.sizes = replace(replace(self.sizes, sets=sets), **widths)
         if losses:
             self._refuse_parted_spaces()
         self.owned = nn.ModuleDict({slot: self.parts[slot] for slot in self.parts})
@@ -108,8 +110,9 @@ class Model(nn.Module):
         return self.upstream.first if self.upstream else self
 
     @property
-    def takes_photos(self) -> bool:
-        return self.recipe.chain()[0].input == "images"
+    def takes(self) -> str:
+        """What its inputs are: "features", "maps" or "images"."""
+        return self.recipe.chain()[0].input
 
     @property
     def final_classifier(self) -> FinalClassifier:
@@ -165,8 +168,10 @@ class Model(nn.Module):
 
     def plain_rows(self, batch: Tensor) -> Tensor:
         """One of `batches`, before any scaler has dropped the directions in which training rows hardly vary."""
-        if not self.takes_photos:
+        if self.takes == "features":
             return self.first._scale("column_scaler", batch)
+        if self.takes == "maps":
+            return pooled(batch)
         outputs = self.first(batch)
         return outputs.get("pooled", outputs["embedding"])
 
@@ -194,7 +199,7 @@ class Model(nn.Module):
         return inputs if isinstance(inputs, Photos) else inputs.to(self.device)
 
     def _scale_features(self, rows: Inputs) -> Inputs:
-        if isinstance(rows, Photos):
+        if not isinstance(rows, Tensor):
             return rows
         return self._scale_all("feature_scaler", self._scale_all("column_scaler", rows))
 

@@ -10,11 +10,11 @@ from zoo_core.interfaces.data import OPTIONAL
 from zoo_core.interfaces.errors import ZooError, refuse, suggest
 from zoo_core.interfaces.roles import Loss
 from zoo_core.interfaces.stage import Step, StepOptions, Weight
-from zoo_core.recipes.document import SECTIONS, Table
+from zoo_core.recipes.document import INPUTS, SECTIONS, Table
 from zoo_core.recipes.recipe import SLOT_ROLES, Recipe, part_and_options, role_of, weight_of
 from zoo_core.registry.plugins import Registry
 
-RESERVED = {*dir(nn.ModuleDict()), "", "batches", "features", "images"}
+RESERVED = {*dir(nn.ModuleDict()), "", "batches", *INPUTS}
 
 
 def validation_messages(error: ValidationError, model: type[BaseModel], where: str) -> list[str]:
@@ -118,6 +118,10 @@ class Wiring:
             for slot in ("embedder", "classifier")
             if slot not in self.recipe.parts
         ]
+        if self.recipe.maps and self.recipe.input != "maps":
+            found.append(
+                f"`maps` says how maps are made, but the recipe's input is {self.recipe.input}. Leave it out."
+            )
         scalers = self.registry.parts["scaler"]
         found += [
             f"scalings names '{name}', which is no scaler. {suggest(name, scalers)}"
@@ -142,7 +146,7 @@ class Wiring:
 
     def _unmet(self, who: str, need: str) -> str:
         slot, _, offer = need.partition(".")
-        if need in ("features", "images"):
+        if need in INPUTS:
             return f"{who} works on {need}, but the recipe's input is {self.recipe.input}."
         if slot not in self.names:
             choices = suggest("", self.registry.parts[role_of("parts", slot)])
@@ -157,10 +161,7 @@ class Wiring:
                 part, options = part_and_options(self.registry, role, {"use": name})
             except (ZooError, ValidationError):
                 continue
-            if (
-                offer in part.offers(options)
-                and not {"features", "images"} & set(part.needs(options)) - self.offers
-            ):
+            if offer in part.offers(options) and not set(INPUTS) & set(part.needs(options)) - self.offers:
                 able.append(name)
         return f" These do: {', '.join(able)}." if able else ""
 

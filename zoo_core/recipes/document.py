@@ -12,8 +12,9 @@ from zoo_core.registry.plugins import Registry
 
 Table = dict[str, Any]
 SECTIONS = ("parts", "losses", "stages")
-INPUTS = ("features", "images")
-SETTINGS = (*SECTIONS, "input", "semantics", "adapted", "folds", "scalings", "passes_on")
+INPUTS = ("features", "maps", "images")
+SETTINGS = (*SECTIONS, "input", "maps", "semantics", "adapted", "folds", "scalings", "passes_on")
+FRONT = "`--features METHOD` puts a method that does take them in front of it."
 LAYER_KEYS = {*SETTINGS, "source", "sources", "published", "note"}
 
 
@@ -116,12 +117,19 @@ class Document:
         draft = Draft({key: deepcopy(value) for key, value in self.content.items() if key not in apart})
         draft.lay(self.content)
         common, particular = self._preset(preset, dataset, draft)
-        input = input or common.get("input") or self.content.get("input", "features")
+        usual = common.get("input") or self.content.get("input", "features")
+        input = (
+            usual if input is None or (input, usual) == ("images", "maps") else input
+        )  # maps are made of photos
         takes = self.content.get("inputs", {self.content.get("input", "features"): {}})
         if input not in takes:
             raise ZooError(
                 f"{self.label} takes {' or '.join(takes)}, not {input}. "
-                "`--features METHOD` puts a method that does take them in front of it."
+                + (
+                    "Run it on a data set of photos or maps, with no method in front."
+                    if input == "features"
+                    else FRONT
+                )
             )
         for layer in (takes[input], common, common.get(input, {}), particular):
             draft.lay(layer)

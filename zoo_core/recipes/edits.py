@@ -88,6 +88,9 @@ def set_value(draft: Draft, key: str, value: Any) -> None:
         table[key] = value
         return
     path = key.split(".")
+    if path[0] == "maps" and len(path) == 2:
+        table.setdefault("maps", {})[path[1]] = value
+        return
     section = path.pop(0) if path[0] in SECTIONS else section_of(table, path[0])
     if section is None or len(path) < 2 or path[0] not in table[section]:
         known = [name.partition(".")[2] for name, _ in leaves({part: table[part] for part in SECTIONS})]

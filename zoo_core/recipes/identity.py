@@ -36,7 +36,8 @@ _AT_FIRST: dict[str, str] = {}  # each module's hash when this process first use
 def named_files(recipe: Recipe) -> list[Path]:
     """The files that a recipe chain's settings name, such as a backbone's weights."""
     values = (value for link in recipe.chain() for _, _, table in link.slots() for _, value in leaves(table))
-    paths = (Path(value).expanduser() for value in values if isinstance(value, str))
+    weights = [link.maps.weights for link in recipe.chain() if link.maps]
+    paths = (Path(value).expanduser() for value in (*values, *weights) if isinstance(value, str))
     return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 (`Path` raises on a long text)
 
 

@@ -9,6 +9,7 @@ import tomli_w
 from pydantic import Field
 
 from zoo_core.interfaces.hooks import ROLES
+from zoo_core.interfaces.maps import MapSource
 from zoo_core.interfaces.part import Part, Settings
 from zoo_core.interfaces.stage import Weight
 from zoo_core.recipes.document import SECTIONS, Table
@@ -39,7 +40,8 @@ class Recipe(Settings):
     summary: str = ""
     source: str = ""
     preset: str = "custom"
-    input: Literal["features", "images"] = "features"
+    input: Literal["features", "maps", "images"] = "features"
+    maps: MapSource | None = None
     semantics: str | None = None
     adapted: str | None = None
     folds: int = Field(default=1, ge=1, le=20)  # validation passes, each holding out other classes
@@ -73,6 +75,7 @@ class Recipe(Settings):
         links = [
             link.model_dump(mode="json", include={"input", "folds", "passes_on", *SECTIONS})
             | ({"scalings": link.scalings} if link.scalings else {})
+            | ({"maps": link.maps.model_dump()} if link.maps else {})
             for link in self.chain()
         ]
         return hashlib.sha256(json.dumps(links).encode()).hexdigest()[:12]

@@ -106,7 +106,9 @@ def summarise(folders: Iterable[str | Path], notes: list[str]) -> list[Block]:
     for result, entry in _runs(folders, notes, lost):
         data = result["data"]
         key = (*sorted(data["fingerprints"].items()), (result["selection"], setting_of(result)))
-        title = f"{data['name']} ({inputs_of(data)}{', photos' if 'photos' in data['fingerprints'] else ''}"
+        title = f"{data['name']} ({inputs_of(data)}" + "".join(
+            f", {each}" for each in ("photos", "maps") if each in data["fingerprints"]
+        )
         title += f"{', synthetic' if data['version'] == 'synthetic' else ''}), {RULES[result['selection']]}"
         title += setting_of(result)
         block = blocks.setdefault(key, Block(title))

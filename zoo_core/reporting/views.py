@@ -112,6 +112,7 @@ def data_text(reports: list[Record]) -> str:
                 + ("" if report["validation_classes"] else "; a run draws them from its seed"),
             ],
             ["widths", f"{report['features']} features, class vectors of {report['attributes']}"],
+            *([["maps", f"{report['positions']} positions each"]] if report["positions"] else []),
             ["photos", "here" if report["photos"] else "none"],
             *([key.replace("_", " "), report[key]] for key in ("backbone", "text_model") if report[key]),
             *(["prompt", prompt] for prompt in report["prompts"] or ()),

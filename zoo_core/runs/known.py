@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from zoo_core.data.dataset import Dataset
+from zoo_core.data.settings import inputs_of
 from zoo_core.interfaces.data import Inputs
 from zoo_core.interfaces.fitting import ranks_in_class
 from zoo_core.interfaces.progress import Progress
@@ -25,12 +26,12 @@ def familiarity_of(model: Model, data: Dataset) -> Familiarity | None:
     rows = data.trainval[np.unique(data.originals[data.trainval], return_index=True)[1]]
     rows = np.random.default_rng(model.seed).permutation(rows)
     ranks = ranks_in_class(torch.from_numpy(data.labels[rows])).numpy()
-    rows = rows[ranks < (MOST_PHOTOS if data.photos else MOST_ROWS)]
+    rows = rows[ranks < (MOST_ROWS if data.takes == "features" else MOST_PHOTOS)]
     if len(np.unique(data.labels[rows])) < 2:
         return None
-    plain = plain_rows_of(model, data.photos[rows] if data.photos else torch.from_numpy(data.features[rows]))
+    plain = plain_rows_of(model, inputs_of(rows, data))
     shared = (
-        not data.photos
+        data.takes == "features"
         and (data.names_are_embedded or data.shares_a_space)
         and "column_scaler" not in model.first.parts
     )

@@ -54,7 +54,13 @@ def resolve_recipe(config: RunConfig, registry: Registry) -> ResolvedRecipe:
         check_pool(resolved.recipe, registry)
     for link in resolved.recipe.chain():
         if Wiring(link, registry).untrained():  # only a built part can tell whether it has weights
-            model = Model(link, Sizes(features=8, attributes=8, seen=3, classes=4), registry, 0, losses=False)
+            model = Model(
+                link,
+                Sizes(features=8, attributes=8, seen=3, classes=4, positions=4),
+                registry,
+                0,
+                losses=False,
+            )
             model.refuse_untrained_parts()
             if link is not resolved.recipe and not model.learns("embedder"):
                 notes.append(
@@ -64,10 +70,18 @@ def resolve_recipe(config: RunConfig, registry: Registry) -> ResolvedRecipe:
 
 
 def load_data(config: RunConfig, recipe: Recipe, registry: Registry, progress: Progress) -> Dataset:
-    semantics, input = config.semantics or recipe.semantics, recipe.chain()[0].input
+    semantics, first = config.semantics or recipe.semantics, recipe.chain()[0]
     try:
         data = load_dataset(
-            config.dataset, semantics, config.data_dir, progress, input, config.feature_file, registry
+            config.dataset,
+            semantics,
+            config.data_dir,
+            progress,
+            first.input,
+            config.feature_file,
+            registry,
+            first.maps,
+            config.device,
         )
     except ZooError as error:
         if config.semantics or not semantics or "--semantics" not in str(error):
@@ -110,7 +124,8 @@ def resolve_run(
             )
     paper = resolved.document.presets.get("paper", {})
     table = resolved.document.datasets("paper").get(data.name, {})
-    inputs = (table.get("semantics", "att"), paper.get("input", "features"), None)
+    usual = resolved.document.content.get("input", "features")
+    inputs = (table.get("semantics", "att"), paper.get("input", usual), None)
     same = (
         not (setting.unlabelled or setting.shots)
         and data.version == "recognised"
@@ -133,12 +148,13 @@ def resolve_run(
 
 def load_again(
     facts: DataFacts,
-    input: str,
+    recipe: Recipe,
     dataset: str | Path | None,
     data_dir: str | Path | None,
     registry: Registry,
     progress: Progress,
     pool: bool = True,
+    device: str = "auto",
 ) -> Dataset:
     """The data that a run was made with, from where it was or from `dataset`. Other data is refused."""
     source: str | Path | DatasetEntry | None = dataset
@@ -152,9 +168,12 @@ def load_again(
             raise ZooError(
                 f"The run's data is no longer at {facts.location}. Say where it is with --dataset."
             )
-    data = load_dataset(source, facts.semantics, data_dir, progress, input, facts.feature_files, registry)
+    input, maps = recipe.chain()[0].input, recipe.chain()[0].maps
+    data = load_dataset(
+        source, facts.semantics, data_dir, progress, input, facts.feature_files, registry, maps, device
+    )
     if pool and facts.pool_location:
-        data = with_pool(data, facts.pool_location, "auto", progress)
+        data = with_pool(data, facts.pool_location, device, progress)
     expected = {key: value for key, value in facts.fingerprints.items() if pool or key != "pool"}
     if changed := [key for key, value in expected.items() if data.fingerprints.get(key) != value]:
         raise ZooError(

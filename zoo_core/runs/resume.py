@@ -43,7 +43,7 @@ def resume(
             progress.say(f"{folder.path} has finished already. More --epochs would train it further.")
             return folder.read("result.json", Result).model_copy(update={"run": str(folder.path)})
         data = load_again(
-            resolved.data, resolved.recipe.chain()[0].input, dataset, data_dir, registry, progress
+            resolved.data, resolved.recipe, dataset, data_dir, registry, progress, device=device
         )
         if resolved != stored and (folder.path.resolve().parent / MANIFEST).exists():
             raise ZooError(
@@ -124,7 +124,7 @@ def evaluate(
     folder, registry = RunFolder(run), Registry()
     result = folder.read("result.json", Result)
     fitted, _ = open_model(folder, Hardware.choose(device).device, registry)
-    data = load_again(result.data, result.input, dataset, data_dir, registry, progress, pool=False)
+    data = load_again(result.data, fitted.model.recipe, dataset, data_dir, registry, progress, False, device)
     test_rows = held_out_of(Setting(shots=result.setting.shots).final(data, result.seed), data)
     evaluation = protocol.test(fitted, test_rows, progress)
     scores = fields_of(evaluation.metrics(fitted.calibration)) | {

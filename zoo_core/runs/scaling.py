@@ -24,7 +24,7 @@ def _looks_like_a_table(rows: Tensor) -> bool:
 def scalings_for(recipe: Recipe, dataset: Dataset) -> list[str | None]:
     """None stands for the columns as they are. The first is used unless validation speaks against it."""
     first = recipe.chain()[0]
-    if not first.scalings or first.input == "images" or "column_scaler" in first.parts:
+    if not first.scalings or first.input != "features" or "column_scaler" in first.parts:
         return [None]
     if dataset.shares_a_space or not len(dataset.trainval):
         return [None]

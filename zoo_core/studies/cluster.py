@@ -10,12 +10,10 @@ from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
 import torch
 
 from zoo_core.data.dataset import Dataset
 from zoo_core.interfaces.errors import ZooError, extra
-from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
 from zoo_core.registry.plugins import Registry
 from zoo_core.runs.folder import LOCK, RunFolder
@@ -23,6 +21,7 @@ from zoo_core.runs.resolve import ResolvedRun
 from zoo_core.runs.result import Result
 from zoo_core.runs.saved import link_backbone
 from zoo_core.studies.attempt import PendingRun, attempt
+from zoo_core.studies.sending import Contents, contents_of, received
 from zoo_core.system.files import cache_dir, write_whole
 from zoo_core.system.memory import keep_freed_memory
 
@@ -48,7 +47,7 @@ def run_on_ray(
         task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RETRIES, max_calls=1 if gpus else 0)(_work)
         plugins = {path.name: path.read_bytes() for path in registry.files}
         stored = {
-            key: ray.put(_with_photos(data))
+            key: ray.put((data, {} if address == "local" else contents_of(data)))
             for key, data in {id(pending.data): pending.data for pending in due}.items()
         }
         waiting = {
@@ -109,29 +108,13 @@ def connected(address: str, **resources: int) -> Iterator[Any]:
                 ray.shutdown()
 
 
-def _with_photos(data: Dataset) -> tuple[Dataset, dict[str, list[np.ndarray]]]:
-    """A data set with its photos' bytes. Ray keeps arrays once on each node, for all of its workers."""
-    held = {key: each for key in ("photos", "pool") if isinstance(each := getattr(data, key), Photos)}
-    return data, {
-        key: [np.fromfile(path, dtype=np.uint8) for path in each.paths] for key, each in held.items()
-    }
-
-
 def _work(
-    run: ResolvedRun, stored: tuple[Dataset, dict[str, list[np.ndarray]]], plugins: Files, device: str
+    run: ResolvedRun, stored: tuple[Dataset, Contents], plugins: Files, device: str
 ) -> tuple[Files, str | None]:
     """On a worker: one run, returned as the files of its folder."""
     torch.set_num_threads(1)
     keep_freed_memory()
-    data, photos = replace(stored[0], backbone=None), stored[1]  # the run is linked to it where it arrives
-    for key, contents in photos.items():
-        digests = getattr(data, key).digests
-        paths = [cache_dir() / "received" / digest.decode() for digest in digests]
-        for path, content in zip(paths, contents, strict=True):
-            if not path.exists():
-                write_whole(path, content.tobytes())
-        here: dict[str, Any] = {key: Photos(np.array(list(map(str, paths)), dtype=object), digests)}
-        data = replace(data, **here)
+    data = replace(received(*stored), backbone=None)  # the run is linked to it where it arrives
     files = [cache_dir() / "received" / f"plugins-{os.getpid()}" / name for name in plugins]
     for path, source in zip(files, plugins.values(), strict=True):
         write_whole(path, source)

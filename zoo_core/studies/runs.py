@@ -100,6 +100,7 @@ class SweepRuns:
             config.dataset,
             config.semantics or recipe.semantics,
             recipe.chain()[0].input,
+            recipe.chain()[0].maps,
             config.unlabelled,
         )
         if key not in self._data:

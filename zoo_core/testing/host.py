@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from zoo_core.data.catalogue.shapes import make_shapes, shape_photos
+from zoo_core.data.photos.extraction import Extractor
 from zoo_core.data.settings import evidence_of
 from zoo_core.data.splits import final_split
 from zoo_core.interfaces.batch import Batch, Rows
@@ -19,6 +20,7 @@ from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.part import Parts
 from zoo_core.interfaces.photos import Photos
+from zoo_core.interfaces.progress import Progress
 from zoo_core.recipes.check import needs_of
 from zoo_core.recipes.config import RecipeConfig
 from zoo_core.recipes.document import Document
@@ -27,10 +29,14 @@ from zoo_core.recipes.resolve import resolve
 from zoo_core.registry.plugins import Registry
 from zoo_core.training.trainer import Trainer
 
+SMALL_MAPS: dict[str, Any] = {"backbone": "test_resnet", "weights": "random", "size": 96}
+
 
 def small_settings(recipe: Recipe, registry: Registry, count: int = 2) -> dict[str, Any]:
     """Settings under which a recipe, and any in front of it, trains in a blink and downloads nothing."""
-    return {
+    first, front = recipe.chain()[0], "features." * (len(recipe.chain()) - 1)
+    maps = {f"{front}maps.{key}": value for key, value in SMALL_MAPS.items()} if first.input == "maps" else {}
+    return maps | {
         f"{slot}.{key}": value
         for slot, options in options_in(recipe, registry)
         for key, value in options.small(count).items()
@@ -55,13 +61,18 @@ def tiny_evidence(recipe: Recipe, registry: Registry) -> Evidence[Inputs]:
         data = replace(data, class_vectors=np.stack(means))
     split = replace(final_split(data), train=data.trainval[::11], unlabelled=data.test_unseen[::60])
     evidence = evidence_of(split, data)
-    if recipe.chain()[0].input == "images":
-        evidence = replace(
-            evidence,
-            inputs=Photos.at(shape_photos(split.train)),
-            unlabelled=Photos.at(shape_photos(split.unlabelled)),
-        )
-    return evidence
+    if (input := recipe.chain()[0].input) == "features":
+        return evidence
+    labelled, pool = (Photos.at(shape_photos(rows)) for rows in (split.train, split.unlabelled))
+    if input == "images":
+        return replace(evidence, inputs=labelled, unlabelled=pool)
+    maps = partial(_small_extractor().maps, hardware=Hardware.choose("cpu", "float32"), progress=Progress())
+    return replace(evidence, inputs=maps(labelled), unlabelled=maps(pool))
+
+
+@cache
+def _small_extractor() -> Extractor:
+    return Extractor.named(SMALL_MAPS["backbone"], SMALL_MAPS["weights"]).for_maps(SMALL_MAPS["size"])
 
 
 def hosts(
@@ -83,7 +94,7 @@ def hosts(
     for config, recipe in sorted(
         resolved,
         key=lambda each: (
-            each[0].input == "images",
+            each[1].input != "features",
             -len(SLOT_ROLES.keys() & each[1].parts),
             -len(each[1].losses),
         ),

@@ -9,6 +9,7 @@ import torch
 from zoo_core.interfaces.data import Evidence, Inputs, TrainingData
 from zoo_core.interfaces.errors import some
 from zoo_core.interfaces.hardware import Hardware, fast_cuda
+from zoo_core.interfaces.maps import Maps
 from zoo_core.interfaces.part import Sizes
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
@@ -16,7 +17,7 @@ from zoo_core.interfaces.roles import FinalClassifier, Refiner, Scaler
 from zoo_core.interfaces.stage import Batches, Session, Stage
 from zoo_core.model.network import Model
 from zoo_core.model.seeds import derive, seeded
-from zoo_core.recipes.check import check_evidence, needs_of
+from zoo_core.recipes.check import check_evidence
 from zoo_core.recipes.identity import Identities
 from zoo_core.recipes.recipe import Recipe, part_and_options, weight_of
 from zoo_core.registry.plugins import Registry
@@ -46,8 +47,14 @@ class Trainer:
     def build(self, recipe: Recipe, evidence: Evidence[Inputs]) -> Model:
         """A recipe's parts at the evidence's sizes, untrained."""
         check_evidence(recipe, evidence.offers(), self.registry, refiner=False)
-        width = 0 if isinstance(evidence.inputs, Photos) else evidence.inputs.shape[1]
-        sizes = Sizes(width, evidence.class_vectors.shape[1], evidence.seen, len(evidence.classes))
+        inputs, counts = (
+            evidence.inputs,
+            (evidence.class_vectors.shape[1], evidence.seen, len(evidence.classes)),
+        )
+        if isinstance(inputs, Maps):
+            sizes = Sizes(inputs.channels, *counts, inputs.positions)
+        else:
+            sizes = Sizes(0 if isinstance(inputs, Photos) else inputs.shape[1], *counts, sets=evidence.sets)
         model = Model(recipe, sizes, self.registry, self.seed).to(self.hardware.device)
         model.refuse_untrained_parts()
         return model
@@ -114,7 +121,7 @@ class Trainer:
     def _train_upstream(self, upstream: Model, evidence: Evidence[Inputs], name: str) -> None:
         """To its last epoch and on this pass's own evidence, so that it sees no row or class that is held out."""
         recipe, name = upstream.recipe, f"{name}, {upstream.recipe.name} features"
-        content = fingerprint_of(evidence, needs_of(recipe, self.registry))
+        content = fingerprint_of(evidence)
         key = Identities(self.registry).of(
             recipe, content, self.seed, self.hardware.describe(), torch.__version__
         )

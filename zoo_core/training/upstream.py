@@ -1,23 +1,23 @@
 """What `--features` trains first is kept in the cache, under a key that covers all it depends on."""
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 import numpy as np
 from safetensors import SafetensorError
 
 from zoo_core.data.dataset import fingerprint
 from zoo_core.interfaces.data import Evidence, Inputs
+from zoo_core.interfaces.maps import Maps
 from zoo_core.interfaces.photos import Photos
 from zoo_core.model.network import Model
 from zoo_core.system.files import cache_dir
 
 
-def fingerprint_of(evidence: Evidence[Inputs], needs: Collection[str]) -> str:
-    """Texts and attribute names count only for a recipe that reads them."""
-    arrays = (each.digests if isinstance(each, Photos) else each for each in evidence.arrays())
-    words = {"texts": evidence.classes.texts, "attribute names": evidence.classes.attribute_names}
-    read = json.dumps([evidence.classes.names, *(each for need, each in words.items() if need in needs)])
+def fingerprint_of(evidence: Evidence[Inputs]) -> str:
+    arrays = (each.digests if isinstance(each, Photos | Maps) else each for each in evidence.arrays())
+    classes = evidence.classes
+    read = json.dumps([classes.names, classes.texts, classes.attribute_names, evidence.sets])
     return fingerprint(
         *(np.asarray(each) for each in arrays if each is not None), np.frombuffer(read.encode(), np.uint8)
     )

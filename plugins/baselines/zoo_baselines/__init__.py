@@ -9,6 +9,7 @@ PARTS = [
     ("scaler", "unit", "scalers:Unit", "Each row to one length"),
     ("scaler", "centred", "scalers:Centred", "Each row to unit length, centred, and to one length again"),
     ("scaler", "principal", "scalers:Principal", "Square root, unit length, leading principal components"),
+    ("scaler", "principal_sets", "scalers:PrincipalSets", "The same, for each of several sets of features"),
     ("scaler", "span", "scalers:Span", "Class vectors, centred and cut to the seen classes' span"),
     ("embedder", "identity", "embedders:Identity", "The features themselves"),
     ("generator", "mlp", "generator:MLPGenerator", "Conditional MLP with one hidden layer"),

@@ -23,6 +23,10 @@ class Decoded(Embedder, capturable=True):
 
     class Options(Settings):
         hidden: Width = 4096
+        first_set: bool = Field(
+            default=False, description="of several sets of features, read the first alone"
+        )
+        joined: bool = Field(default=True, description="False: the embedding is x alone")
 
     options: Options
 
@@ -30,8 +34,9 @@ class Decoded(Embedder, capturable=True):
         super().__init__(options, parts)
         sizes = parts.sizes
         self.widths = {"descriptor": sizes.attributes, "hidden": options.hidden}
-        self.widths["embedding"] = sizes.features + sizes.attributes + options.hidden
-        self.hidden = nn.Sequential(normal_linear(sizes.features, options.hidden), nn.LeakyReLU(0.2))
+        self.widths["embedding"] = sizes.features + options.joined * (sizes.attributes + options.hidden)
+        self.reads = sizes.first_set if options.first_set else sizes.features
+        self.hidden = nn.Sequential(normal_linear(self.reads, options.hidden), nn.LeakyReLU(0.2))
         self.out = normal_linear(options.hidden, sizes.attributes)
 
     @classmethod
@@ -43,10 +48,12 @@ class Decoded(Embedder, capturable=True):
         return ["descriptor", "hidden"]
 
     def forward(self, inputs: Tensor) -> Outputs:
-        hidden = self.hidden(inputs)
+        hidden = self.hidden(inputs[:, : self.reads])
         descriptor = F.normalize(wide(self.out(hidden)), dim=1)
         return {
-            "embedding": torch.cat([wide(inputs), descriptor, wide(hidden)], 1),
+            "embedding": torch.cat([wide(inputs), descriptor, wide(hidden)], 1)
+            if self.options.joined
+            else inputs,
             "descriptor": descriptor,
             "hidden": hidden,
         }

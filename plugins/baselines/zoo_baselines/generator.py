@@ -9,12 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import Batch, TrainingData
-from zoo_core.interfaces.fitting import at_most, gram
 from zoo_core.interfaces.layers import class_side, normal_linear, wide
 from zoo_core.interfaces.options import Carried, Warm, Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Generator
-from zoo_core.interfaces.starts import class_means, regression
+from zoo_core.interfaces.starts import GaussianStart, paired
 
 ENDS = {"relu": nn.ReLU, "sigmoid": nn.Sigmoid, "linear": nn.Identity}
 
@@ -40,31 +39,6 @@ class Network(nn.Module):
 
     def forward(self, noise: Tensor, class_vectors: Tensor, labels: Tensor) -> Tensor:
         return self.finish(self.hidden(noise, class_vectors, labels))
-
-
-class GaussianStart(nn.Module):
-    """M a + m + L e: the seen classes' means regressed on their vectors, and noise with their rows' covariance."""
-
-    weight: Tensor
-    bias: Tensor
-    root: Tensor
-
-    def __init__(self, noise: int, attributes: int, features: int) -> None:
-        super().__init__()
-        self.register_buffer("weight", torch.zeros(features, attributes))
-        self.register_buffer("bias", torch.zeros(features))
-        self.register_buffer("root", torch.zeros(noise, features))
-
-    def fit(self, data: TrainingData, ridge: float) -> None:
-        means, some = class_means(data.features, data.labels, data.seen), at_most(len(data))
-        self.weight, self.bias = regression(data.class_vectors[: data.seen], means, ridge)
-        rest = data.features[some] - means[data.labels[some]]
-        variance, axes = torch.linalg.eigh(gram(rest) / len(rest))
-        root = (axes * variance.clamp(min=0).sqrt()).T.flip(0)[: len(self.root)]
-        self.root[: len(root)] = root
-
-    def forward(self, noise: Tensor, class_vectors: Tensor, labels: Tensor) -> Tensor:
-        return torch.addmm(F.linear(class_vectors[labels], self.weight, self.bias), noise, self.root)
 
 
 class MLPGenerator(Generator, capturable=True):
@@ -139,14 +113,10 @@ class MLPGenerator(Generator, capturable=True):
 
     def _in_training(self, noise: Tensor, class_vectors: Tensor, labels: Tensor) -> Tensor:
         made = self.network(noise, *self._jittered(class_vectors, labels))
-        return made + self.start(noise, class_vectors, labels) if self.start else made
+        return made + self._base(noise, class_vectors, labels) if self.start else made
 
     def _paired(self, labels: Tensor) -> Tensor:
-        """With `warm`, neighbouring rows get e and -e, so that a few of them give their class's mean."""
-        noise = self._draw(labels)
-        if self.start:
-            noise[1::2] = -noise[:-1:2]
-        return noise
+        return paired(self._draw(labels)) if self.start else self._draw(labels)
 
     def forward(self, class_vectors: Tensor, labels: Tensor) -> Tensor:
         return self._in_training(self._draw(labels), class_vectors, labels)

@@ -1,8 +1,10 @@
 """Fixed maps of features and class vectors."""
 
+from typing import cast
+
 import torch
 from pydantic import Field, PositiveFloat
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from zoo_core.interfaces.fitting import at_most, principal_axes, signed_power
@@ -166,6 +168,9 @@ class Principal(Scaler):
     def _width(options: Options, parts: Parts, width: int) -> int:
         return min(options.components, width)
 
+    def scaled_sets(self, sets: tuple[int, ...]) -> tuple[int, ...]:
+        return ()
+
     def fit(self, rows: Tensor, labels: Tensor) -> None:
         self.power.fill_(self.options.power if rows.min() >= 0 else 1)
         rows = signed_power(rows[at_most(len(rows))], self.power.item())
@@ -176,6 +181,43 @@ class Principal(Scaler):
     def forward(self, rows: Tensor) -> Tensor:
         return (
             F.normalize((signed_power(rows, self.power) - self.mean) @ self.axes, dim=1) * self.options.length
+        )
+
+
+class PrincipalSets(Scaler):
+    """`principal` for each set of features that `--feature-file` names, with the components shared out among them.
+
+    Shapes: [rows, width] -> [rows, components].
+    Source: this project.
+    """
+
+    class Options(Principal.Options):
+        pass
+
+    def __init__(self, options: Options, parts: Parts, width: int) -> None:
+        given = parts.unscaled_sizes.sets if sum(parts.unscaled_sizes.sets) == width else (width,)
+        shared = {
+            "components": -(-options.components // len(given)),
+            "length": options.length / len(given) ** 0.5,
+        }
+        scalers = [Principal(options.model_copy(update=shared), parts, each) for each in given]
+        super().__init__(options, parts, sum(each.width for each in scalers))
+        self.given, self.widths, self.scalers = (
+            list(given),
+            tuple(each.width for each in scalers),
+            nn.ModuleList(scalers),
+        )
+
+    def scaled_sets(self, sets: tuple[int, ...]) -> tuple[int, ...]:
+        return self.widths if self.widths[1:] else ()
+
+    def fit(self, rows: Tensor, labels: Tensor) -> None:
+        for scaler, own in zip(self.scalers, rows.split(self.given, 1), strict=True):
+            cast(Principal, scaler).fit(own, labels)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.cat(
+            [scaler(own) for scaler, own in zip(self.scalers, rows.split(self.given, 1), strict=True)], 1
         )
 
 

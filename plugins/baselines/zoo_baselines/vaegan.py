@@ -75,13 +75,17 @@ class Encoder(Part, capturable=True):
 
     class Options(Settings):
         hidden: Width = 4096
+        first_set: bool = Field(
+            default=False, description="of several sets of features, read the first alone"
+        )
 
     options: Options
 
     def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
+        self.reads = parts.sizes.first_set if options.first_set else parts.sizes.features
         code = cast(MLPGenerator, parts.generator).noise
-        self.from_features = normal_linear(parts.sizes.features, options.hidden, bias=False)
+        self.from_features = normal_linear(self.reads, options.hidden, bias=False)
         self.from_class = normal_linear(parts.sizes.attributes, options.hidden)
         self.rest = nn.Sequential(
             nn.LeakyReLU(0.2),
@@ -99,7 +103,9 @@ class Encoder(Part, capturable=True):
         return ["code"]
 
     def forward(self, features: Tensor, class_vectors: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
-        hidden = self.from_features(features) + class_side(self.from_class, class_vectors, labels)
+        hidden = self.from_features(features[:, : self.reads]) + class_side(
+            self.from_class, class_vectors, labels
+        )
         return wide(self.rest(hidden)).chunk(2, dim=1)
 
 

@@ -19,12 +19,7 @@ class _CriticLoss(Loss):
         return ["generator"]
 
     def _terms(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        def compute() -> tuple[Tensor, Tensor]:
-            real, fake = batch.features("real"), batch.features("synthetic")
-            mix = torch.rand(len(real), 1, device=real.device)
-            return self.parts.critic.wgan_terms(real, fake, batch.class_vectors, batch.labels, mix)
-
-        return batch.shared(("critic", "wgan"), compute)
+        return batch.shared(("critic", "wgan"), lambda: self.parts.critic.batch_terms(batch))
 
 
 class Wasserstein(_CriticLoss, capturable=True):

@@ -34,6 +34,9 @@ class WithinClassAxes(Scaler):
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("axes", torch.zeros(width, self.width))
 
+    def scaled_sets(self, sets: tuple[int, ...]) -> tuple[int, ...]:
+        return ()
+
     def fit(self, rows: Tensor, labels: Tensor) -> None:
         index = at_most(len(rows))
         rows, labels = signed_power(rows[index], self.options.power), labels[index]

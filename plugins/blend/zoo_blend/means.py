@@ -131,6 +131,9 @@ class KernelMeans(GrowingMeans):
         added = trust * doubts * left - self.growth[1] * (1 - left)
         return torch.cat([trust[:, None] * F.normalize(means, dim=1), added[:, None]], 1)
 
+    def built_from(self, class_vectors: Tensor) -> Tensor:
+        return self._regression(class_vectors)(torch.eye(len(self.means)))
+
     def unit_rows(self, embedded: Outputs) -> Tensor:
         return F.normalize(embedded["embedding"] * self.scale, dim=1)
 

@@ -29,6 +29,7 @@ PARTS = [
     ("classifier", "gated", "gate:Gated", "The gate's class if it is sure, else the nearest unseen class"),
     ("batches", "photo_views", "photo_views:PhotoViews", "Two augmented views of each photo"),
     ("batches", "map_views", "views:MapViews", "Two crops of each photo's stored maps"),
+    ("batches", "region_views", "views:RegionViews", "Two random draws of a frozen map's positions"),
     ("batches", "feature_views", "views:FeatureViews", "Two noisy copies of each feature row"),
 ]
 

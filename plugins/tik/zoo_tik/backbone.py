@@ -1,32 +1,20 @@
 """TIK's image encoder: a timm backbone under the two heads."""
 
-from functools import partial
-from math import isqrt
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any
 
-import numpy as np
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
-from zoo_core.interfaces.backbones import make_backbone, pixels, weights_key
 from zoo_core.interfaces.batch import Outputs, TrainingData
-from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.fitting import principal_axes
 from zoo_core.interfaces.options import Warm, Width
-from zoo_core.interfaces.part import Parts, Settings
-from zoo_core.interfaces.photos import Photos, View, stored
-from zoo_core.interfaces.progress import Progress
-from zoo_core.interfaces.roles import Embedder
-from zoo_tik.cut import front, last_stage, takes_crops
+from zoo_core.interfaces.part import Parts
+from zoo_core.interfaces.tuned import TunedBackbone
 from zoo_tik.heads import Heads
-from zoo_tik.sources import PhotoRows, StoredMaps
-
-CENTRE = 448 / 480  # the share of the shorter side that a test view keeps
 
 
-class Backbone(Embedder):
+class Backbone(TunedBackbone):
     """v = mean relu(BN(W f)) and q = unit(MLP(mean f)), over the positions of a timm backbone's map f.
 
     With `trained = "last"`, what comes before the last stage is run once for each photo and stored.
@@ -35,87 +23,31 @@ class Backbone(Embedder):
     Source: Wang et al., AAAI 2021.
     """
 
-    class Options(Settings):
-        model: str = Field(default="resnet18.a1_in1k", description="any timm name")
-        weights: str = Field(
-            default="pretrained", description="or 'random', or the path of a file of weights"
-        )
-        size: int = Field(default=224, ge=32, description="in pixels")
-        trained: Literal["all", "last"] = Field(
-            default="last", description="the whole backbone, or its last stage"
-        )
-        last_stride_one: bool = Field(default=False, description="doubles the side of a ResNet's final map")
+    class Options(TunedBackbone.Options):
         width: Width = 2048
         projection: Width = 256
         warm: Annotated[bool, Warm()] = Field(
             default=False, description="start v from the pooled maps' whitened components"
         )
 
-        def small(self, repeats: int) -> dict[str, Any]:
-            return super().small(repeats) | {"model": "test_resnet", "weights": "random", "size": 64}
-
     options: Options
-    view: View
 
     def __init__(self, options: Options, parts: Parts) -> None:
         super().__init__(options, parts)
-        self.backbone, self.view = self._make("random"), View(options.size, options.size, CENTRE)
-        blank = torch.zeros(1, 3, options.size, options.size)
-        self._last: list[str] = []
-        if options.trained == "last":
-            self._last = last_stage(self.backbone, torch.rand_like(blank)) or []
-            if not self._last:
-                raise ZooError(
-                    f"{options.model} cannot be cut before its last stage. "
-                    "Train all of it: `--set embedder.trained=all --use batches=photo_views`."
-                )
-            self._crops = takes_crops(self.backbone, self._tail(), blank)
-            self.backbone.requires_grad_(False)
-            self._tail().requires_grad_()
-        with torch.no_grad():
-            channels = self._as_map(self.backbone.forward_features(blank)).shape[1]
-        self.heads = Heads(channels, options.width, options.projection, options.warm)
-        self.widths = self.heads.widths | {"map": channels}
-        # Nothing is known of timm's other families, or of a subclass.
-        self.capturable = type(self) is Backbone and type(self.backbone).__name__ == "ResNet"
+        self.heads = Heads(self.channels, options.width, options.projection, options.warm)
+        self.widths = self.heads.widths | {"map": self.channels}
+        self.capturable = type(self) is Backbone and self.is_resnet
 
     @classmethod
-    def needs(cls, options: Options) -> list[str]:
-        return ["images"]
-
-    @classmethod
-    def offers(cls, options: Options) -> list[str]:
-        return [
-            "projection",
-            "pooled",
-            "map",
-            "backbone",
-            "photos" if options.trained == "all" else "stored maps",
-        ]
-
-    def _make(self, weights: str) -> Any:
-        model = make_backbone(self.options.model, weights if weights == "random" else "random")
-        sized = {"img_size": self.options.size} if model.pretrained_cfg.get("fixed_input_size") else {}
-        if sized or weights != "random":
-            model = make_backbone(self.options.model, weights, **sized)
-        if self.options.last_stride_one and hasattr(model, "layer4"):
-            for module in model.layer4.modules():
-                if isinstance(module, nn.Conv2d | nn.AvgPool2d) and module.stride in (2, (2, 2)):
-                    module.stride = (1, 1)
-                    if isinstance(module, nn.AvgPool2d):
-                        module.kernel_size = (1, 1)
-        return model
-
-    def load_pretrained(self) -> None:
-        if self.options.weights != "random":
-            self.backbone.load_state_dict(self._make(self.options.weights).state_dict())
+    def offers(cls, options: Any) -> list[str]:
+        return ["projection", "pooled", "map", *super().offers(options)]
 
     def warm_start(self, data: TrainingData) -> None:
         if not self.options.warm:
             return
         pooled, sample = [], []
         for batch in data.inputs.split(64):
-            positions = self(batch)["map"].flatten(2).transpose(1, 2)
+            positions = self.final_map(batch).flatten(2).transpose(1, 2)
             pooled.append(positions.mean(1))
             sample.append(
                 positions[torch.arange(len(batch)), torch.randint(positions.shape[1], (len(batch),))]
@@ -124,53 +56,6 @@ class Backbone(Embedder):
         variance, axes = principal_axes(rows - rows.mean(0), rows.shape[1])
         self.heads.start_from(torch.cat(sample), axes / (variance + variance.mean()).sqrt())
 
-    def _tail(self) -> nn.Sequential:
-        return nn.Sequential(*(self.backbone.get_submodule(name) for name in self._last))
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        if self._last:
-            self.backbone.eval()
-            self._tail().train(mode)
-        return self
-
-    def prepare(self, inputs: Photos, progress: Progress, training: bool) -> PhotoRows | StoredMaps:
-        size, device = self.options.size, next(self.parameters()).device
-        if inputs.once or not self._last:
-            return PhotoRows(inputs, self.view, device)
-        own = tuple(f"{name}." for name in self._last)
-        frozen = [value for name, value in self.backbone.state_dict().items() if not name.startswith(own)]
-
-        def maps(views: np.ndarray, mirrored: bool) -> np.ndarray:
-            batch = torch.from_numpy(views).to(device)
-            found = front(
-                self.backbone, self._tail()[0], pixels(self.backbone, batch.flip(2) if mirrored else batch)
-            )
-            return found.half().contiguous().cpu().numpy()
-
-        copies, code = (
-            [],
-            [Path(__file__).with_name(f"{name}.py").read_bytes() for name in ("backbone", "cut", "sources")],
-        )
-        for mirrored in (False, True) if training else (False,):
-            key = weights_key(frozen, self.options.model, self._last, size, mirrored, code)
-            label = "storing mirrored maps" if mirrored else "storing maps"
-            copies.append(stored(inputs, key, self.view, partial(maps, mirrored=mirrored), progress, label))
-        return StoredMaps(copies, device, grid=self._crops)
-
-    def _as_map(self, found: Tensor) -> Tensor:
-        """[batch, channels, height, width], from tokens and from channels-last families too."""
-        if found.ndim == 3:
-            tokens = found[:, getattr(self.backbone, "num_prefix_tokens", 0) :]
-            side = isqrt(tokens.shape[1])
-            return tokens[:, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
-        return found.permute(0, 3, 1, 2) if getattr(self.backbone, "output_fmt", "") == "NHWC" else found
-
     def forward(self, inputs: Tensor) -> Outputs:
-        found = (
-            self._tail()(inputs)
-            if self._last and inputs.is_floating_point()
-            else self.backbone.forward_features(pixels(self.backbone, inputs))
-        )
-        found = self._as_map(found)
+        found = self.final_map(inputs)
         return self.heads(found.flatten(2).transpose(1, 2)) | {"map": found}

@@ -11,8 +11,8 @@ import torch
 from zoo_core.interfaces.batch import Rows, TrainingData
 from zoo_core.interfaces.hardware import fast_cuda, to_device
 from zoo_core.interfaces.photos import ahead, open_photo
+from zoo_core.interfaces.sources import PhotoRows
 from zoo_tik.augment import View, ViewOptions, rendered
-from zoo_tik.sources import PhotoRows
 from zoo_tik.views import TwoViews
 from zoo_tik.warps import rendered_together
 
@@ -45,7 +45,7 @@ class PhotoViews(TwoViews, capturable=True):
             views = [View.drawn(*image.size, self.options, random) for _ in range(2)]
             return np.asarray(image if on_device else [rendered(image, view, size) for view in views]), views
 
-        for_threads, for_batches = tee(self.indices(len(data), rng))
+        for_threads, for_batches = tee(self.draws(data, rng))
         jobs = (
             (row, int(torch.randint(1 << 62, (), generator=rng)))
             for index in for_threads

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from zoo_core.interfaces.batch import Rows, TrainingData
 from zoo_core.interfaces.hardware import to_device
+from zoo_core.interfaces.maps import grid_cells
+from zoo_core.interfaces.sources import StoredMaps
 from zoo_core.interfaces.stage import Batches
-from zoo_tik.sources import StoredMaps
 
 
 class TwoViews(Batches):
@@ -54,6 +55,36 @@ class FeatureViews(TwoViews, capturable=True):
             yield Rows(first, rows.labels, second)
 
 
+class RegionViews(TwoViews, capturable=True):
+    """Each view of a frozen map is a random draw of its positions, in which some repeat and others are missing.
+
+    Shapes: maps -> twice [batch, positions, channels].
+    Source: this project.
+    """
+
+    class Options(Batches.Options):
+        replaced: float = Field(
+            default=0.3, ge=0, le=1, description="the chance that another position stands in"
+        )
+
+    options: Options
+
+    @classmethod
+    def needs(cls, options: Options) -> list[str]:
+        return ["maps"]
+
+    def stream(self, data: TrainingData, rng: torch.Generator) -> Iterator[Rows]:
+        for rows in super().stream(data, rng):
+            maps, shape = rows.inputs, (2, *rows.inputs.shape[:2])
+            grid = shape[2] - grid_cells(shape[2])  # a class token before it stays
+            own, others = torch.arange(shape[2]), torch.randint(grid, shape[2], shape, generator=rng)
+            places = torch.where(
+                (torch.rand(shape, generator=rng) < self.options.replaced) & (own >= grid), others, own
+            )
+            first, second = maps[torch.arange(len(maps))[:, None], places]
+            yield Rows(first, rows.labels, second)
+
+
 class MapViews(TwoViews, capturable=True):
     """Each view is a crop of the maps of the photo or of its mirror image, with some channels dropped.
 
@@ -74,7 +105,7 @@ class MapViews(TwoViews, capturable=True):
         return ["embedder.stored maps"]
 
     def stream(self, data: TrainingData, rng: torch.Generator) -> Iterator[Rows]:
-        for index in self.indices(len(data), rng):
+        for index in self.draws(data, rng):
             first, second = (self._view(cast(StoredMaps, data.inputs), index, rng) for _ in range(2))
             yield Rows(first, data.labels[to_device(index, data.labels.device)], second)
 

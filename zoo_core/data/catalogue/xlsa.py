@@ -107,8 +107,8 @@ def read_folder(folder: Path, semantics: str | None, feature_files: Sequence[str
     )
 
 
-def _rows(feature_files: list[Path]) -> tuple[np.ndarray, np.ndarray, Any]:
-    """Features, labels and the photos' paths. Several files' features go side by side."""
+def _rows(feature_files: list[Path]) -> tuple[np.ndarray, tuple[int, ...], np.ndarray, Any]:
+    """Features, the widths of any sets of them, labels and the photos' paths. Several files' features go side by side."""
     found = []
     for path in feature_files:
         shape = shapes_in(path).get("features", ())
@@ -134,12 +134,14 @@ def _rows(feature_files: list[Path]) -> tuple[np.ndarray, np.ndarray, Any]:
             raise ZooError(
                 f"{path} and {feature_files[0].name} do not have the same rows in the same order. Use one of them."
             )
-    return np.hstack([each[0] for each in found]) if found[1:] else found[0][0], *found[0][1:]
+    if not found[1:]:
+        return found[0][0], (), *found[0][1:]
+    return np.hstack([each[0] for each in found]), tuple(each[0].shape[1] for each in found), *found[0][1:]
 
 
 def read_files(feature_files: list[Path], chosen: Vectors, name: str) -> Dataset:
     feature_file, split_file = feature_files[0], chosen.file
-    features, labels, photos = _rows(feature_files)
+    features, sets, labels, photos = _rows(feature_files)
     locs = [f"{split}_loc" for split in SPLITS]
     split = _read(split_file, [chosen.variable, *locs], ["allclasses_names", "train_loc", "val_loc"])
     classes = int(labels.max()) + 1
@@ -185,6 +187,7 @@ def read_files(feature_files: list[Path], chosen: Vectors, name: str) -> Dataset
         else [],
         feature_folder=str(feature_file.parent.resolve()),
         remarks=remarks,
+        sets=sets,
     )
     heading = (
         f"{feature_file} and {split_file.name} need correcting, or are not a pair with one order of rows"

@@ -8,13 +8,13 @@ import numpy as np
 
 from zoo_core.data.imported import BACKBONE_FOLDER
 from zoo_core.data.importer.classes import Wanted, read_classes
-from zoo_core.data.importer.descriptions import embed_descriptions
 from zoo_core.data.importer.prompts import cleaned, embed_classes
 from zoo_core.data.importer.reading import Reading
 from zoo_core.data.importer.words import key_of
 from zoo_core.data.limits import excess
 from zoo_core.interfaces.errors import ZooError, refuse, some
 from zoo_core.interfaces.progress import Progress
+from zoo_core.interfaces.texts import embed_descriptions
 
 Given = str | Path | Sequence[str | Path] | Mapping[str, Any]
 

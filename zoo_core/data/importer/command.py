@@ -3,10 +3,11 @@
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from zoo_core.data.catalogue.images import FOLDER
-from zoo_core.data.imported import CARD, write_imported
+from zoo_core.data.imported import CARD, MAPS, write_imported
 from zoo_core.data.importer.plan import ImportConfig, Plan
 from zoo_core.data.photos.folders import is_litter
 from zoo_core.data.summary import Report, describe
@@ -72,6 +73,8 @@ def import_data(
         for file in data.image_files or ():
             (folder / FOLDER / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(Path(images or "").expanduser() / file, folder / FOLDER / file)
+        if plan.maps:
+            data = replace(data, origin=data.origin | {"maps": plan.maps.write(folder / MAPS)})
         write_imported(data, folder)
     return [describe(data)]
 

@@ -13,6 +13,7 @@ from zoo_core.data.dataset import Dataset
 from zoo_core.data.importer.classes import Classes, Wanted, read_classes
 from zoo_core.data.importer.feature_rows import FeatureRows
 from zoo_core.data.importer.labels import class_roles, unseen_names
+from zoo_core.data.importer.maps import GivenMaps
 from zoo_core.data.importer.photo_rows import PhotoRows
 from zoo_core.data.importer.prompts import checked_prompts
 from zoo_core.data.importer.reading import Reading
@@ -142,6 +143,10 @@ class Plan:
             "notes": list(dict.fromkeys(self.reading.notes)),
         }
 
+    @property
+    def maps(self) -> GivenMaps | None:
+        return self.rows.table.maps if isinstance(self.rows, FeatureRows) else None
+
     def dataset(self, location: Path, progress: Progress) -> Dataset:
         config, rows, labels, roles = self.config, self.rows, self.labels, self.roles
         extractor = None
@@ -161,7 +166,7 @@ class Plan:
         else:
             assert extractor
             matrix = (
-                extractor.features(Photos.at(rows.paths), hardware, progress, keep=True)
+                extractor.features(Photos.at(rows.paths), hardware, progress)
                 if rows
                 else np.zeros((0, vectors.sources[TEXT].shape[1]), dtype=np.float32)
             )

@@ -15,6 +15,7 @@ import numpy as np
 
 from zoo_core.data.arrays import as_matrix
 from zoo_core.data.importer.columns import Column, as_text
+from zoo_core.data.importer.maps import GivenMaps
 from zoo_core.data.importer.table import Expected, Table
 from zoo_core.data.limits import check_shape, check_size
 from zoo_core.interfaces.errors import ZooError, some
@@ -85,8 +86,9 @@ def _safetensors(path: Path) -> Iterator[dict[str, Stored]]:
 
     with safe_open(path, "pt") as file:
         found = {
-            key: Stored(tuple(file.get_slice(key).get_shape()), partial(file.get_tensor, key))
+            key: Stored(shape, partial(file.get_slice if shape[2:] else file.get_tensor, key))
             for key in file.offset_keys()
+            for shape in [tuple(file.get_slice(key).get_shape())]
         }
         backbone = (file.metadata() or {}).get("backbone")
         yield found | ({"backbone": Stored.of(np.array(backbone))} if backbone else {})
@@ -171,11 +173,18 @@ def _table(path: Path, arrays: dict[str, Stored], expected: Expected) -> Table:
         return Table(path, [Column("", 0, names), Column("", 1, vectors)], backbone=backbone)
     if len(names) != 1:
         raise ZooError(f"{path} holds the arrays {some(list(arrays))}. Call the one to use 'features'.")
-    matrix, notes = arrays[names[0]], []
+    matrix, notes, maps = arrays[names[0]], [], None
     lists.pop(names[0], None)
-    if len(matrix.shape) == 4 and len(matrix.sides) > 2 and matrix.shape[2:] != (1, 1):
-        values = _pooled(path, matrix, expected)
-        notes.append(f"Each map of shape {matrix.shape[1:]} is averaged over its positions.")
+    if (
+        len(matrix.shape) in ((3, 4) if expected.limit == "rows" else (4,))
+        and sum(side > 1 for side in matrix.shape[1:]) > 1
+    ):
+        maps = GivenMaps.of(path, matrix.shape, _rows_in(path, names[0]))
+        check_shape(path, (matrix.shape[0], maps.channels), expected.limit)
+        check_size(path, "arrays", 2 * prod(matrix.shape))
+        values = maps.pooled()
+        how = "stood for by its class token" if maps.has_class_token else "averaged over its positions"
+        notes.append(f"Each map of shape {matrix.shape[1:]} is {how}, for methods that take features.")
     else:
         shape = (matrix.shape[0], prod(matrix.shape[1:])) if matrix.shape[1:] else (1, prod(matrix.shape))
         by_column = path.suffix.lower() == ".mat"  # MATLAB's users often keep a column for each item
@@ -190,7 +199,7 @@ def _table(path: Path, arrays: dict[str, Stored], expected: Expected) -> Table:
     ):  # as from numpy.column_stack
         columns, values = [*columns, replace(first, heading="id")], as_matrix(values[:, 1:], path)
     columns.append(Column(names[0], len(columns), values))
-    return Table(path, columns, notes=notes, backbone=backbone)
+    return Table(path, columns, notes=notes, backbone=backbone, maps=maps)
 
 
 def _columns(lists: dict[str, Stored], rows: int) -> list[Column]:
@@ -213,19 +222,23 @@ def _columns(lists: dict[str, Stored], rows: int) -> list[Column]:
     ]
 
 
-def _pooled(path: Path, maps: Stored, expected: Expected) -> np.ndarray:
-    """Square maps, with their channels first or last. Three or four channels would be pixels."""
-    rows, first, middle, last = maps.shape
-    axes, channels = ((2, 3), first) if middle == last else ((1, 2), last)
-    if (first == middle) == (middle == last) or channels <= 4:
-        raise ZooError(
-            f"{path} has the shape {maps.shape}. Save one vector for each row, or give photos with --images."
-        )
-    check_shape(path, (rows, channels), expected.limit)
-    check_size(path, "arrays", 2 * prod(maps.shape))
-    source = maps.open()
-    chunks = (_as_array(source[start : start + 256]) for start in range(0, rows, 256))
-    return np.concatenate([chunk.mean(axes, dtype=np.float32) for chunk in chunks])
+def _rows_in(path: Path, key: str) -> Callable[[slice], np.ndarray]:
+    """Reads some rows of an array. The file is opened anew each time, so that what has been read leaves memory.
+
+    One that must be unpacked whole is unpacked once.
+    """
+    whole: list[np.ndarray] = []
+
+    def rows(which: slice) -> np.ndarray:
+        if not whole:
+            with OPENERS[path.suffix.lower()](path) as arrays:
+                source = arrays[key].open()
+                if type(source) is not np.ndarray:
+                    return np.array(_as_array(source[which]))
+                whole.append(source)
+        return whole[0][which]
+
+    return rows
 
 
 def turned(table: Table, rows: int | None = None, width: int | None = None) -> Table:

@@ -12,6 +12,7 @@ import numpy as np
 from zoo_core.data.arrays import as_float32, not_finite
 from zoo_core.data.dataset import finite_rows
 from zoo_core.data.importer.columns import MISSING, TRUTH, Column, is_number, most
+from zoo_core.data.importer.maps import GivenMaps
 from zoo_core.data.importer.words import KEY, TEXT, TOTAL, heading_of, is_usual_heading, key_of, tidy
 from zoo_core.interfaces.errors import ZooError, refuse, some
 
@@ -38,6 +39,7 @@ class Table:
     gaps: list[int] = field(default_factory=list)  # lines of separators alone, between rows
     block: np.ndarray | None = None  # a large table's plain numbers, of which their columns are views
     backbone: str | None = None
+    maps: GivenMaps | None = None  # that its vectors are the means of
 
     def __len__(self) -> int:
         return len(self.columns[0].cells)

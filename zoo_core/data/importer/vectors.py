@@ -11,12 +11,12 @@ import numpy as np
 
 from zoo_core.data.dataset import Dataset
 from zoo_core.data.importer.classes import Classes
-from zoo_core.data.importer.descriptions import TEXT_MODEL, embed_descriptions
 from zoo_core.data.importer.prompts import Unreadable, checked_prompts, cleaned, embed_classes
 from zoo_core.data.photos.names import DEFAULT, reads_text
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.hooks import TEXT
 from zoo_core.interfaces.progress import Progress
+from zoo_core.interfaces.texts import TEXT_MODEL, embed_descriptions
 
 if TYPE_CHECKING:
     from zoo_core.data.photos.hub import HubModel

@@ -1,8 +1,10 @@
 """Features of photos, from a frozen backbone of timm's or of transformers'."""
 
 import shutil
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -19,10 +21,18 @@ from zoo_core.data.imported import BACKBONE, BACKBONE_FOLDER
 from zoo_core.data.photos.hub import HubModel
 from zoo_core.data.photos.names import is_transformer
 from zoo_core.data.photos.precision import in_precision
-from zoo_core.interfaces.backbones import blueprint, made_up_views, make_backbone, normalised, weights_key
+from zoo_core.interfaces.backbones import (
+    blueprint,
+    made_up_views,
+    make_backbone,
+    normalised,
+    patches,
+    weights_key,
+)
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.hardware import Hardware
-from zoo_core.interfaces.photos import AT_ONCE, Photos, View, ahead, read_stored, stacked, stored
+from zoo_core.interfaces.maps import Maps
+from zoo_core.interfaces.photos import AT_ONCE, Photo, Photos, View, ahead, read_stored, stacked, stored
 from zoo_core.interfaces.progress import Progress
 from zoo_core.system.files import cache_dir, staged
 from zoo_core.system.tensors import save_tensors
@@ -43,10 +53,11 @@ class Extraction:
     mode: str = "center"  # timm's crop_mode
     blueprint: dict[str, Any] = field(default_factory=dict)  # of a model that is not one of timm's own
     library: str = "timm"  # or "transformers"
+    pooled: bool = True  # False for maps
 
 
 class _Network(nn.Module):
-    """uint8 [batch, height, width, 3] -> float32 [batch, features]."""
+    """uint8 [batch, height, width, 3] -> float32 [batch, features], or maps [batch, positions, channels]."""
 
     def __init__(self, backbone: nn.Module, record: Extraction) -> None:
         super().__init__()
@@ -54,6 +65,22 @@ class _Network(nn.Module):
 
     def forward(self, views: Tensor) -> Tensor:
         return self.backbone(normalised(views, self.record.mean, self.record.std)).float()
+
+
+class _Unpooled(nn.Module):
+    """Patch tokens come after what the model pools them into, which is mostly its class token."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model: Any = model
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        found = self.model.forward_features(pixels)
+        if found.ndim != 3:
+            return patches(found, self.model)
+        return torch.cat(
+            [self.model.forward_head(found, pre_logits=True)[:, None], patches(found, self.model)], 1
+        )
 
 
 class Extractor:
@@ -103,6 +130,26 @@ class Extractor:
             raise ZooError(f"{path} is missing or damaged, and photos need it. Copy it again.") from error
         return cls(model, record)
 
+    def for_maps(self, size: int | None) -> "Extractor":
+        """One that gives square maps, of views of this size or of its own. It takes over the model."""
+        model, record = self.model, self.record
+        size = size or record.size
+        if (size, size) != (self.view.height, self.view.width) and hasattr(model, "set_input_size"):
+            model.set_input_size(img_size=(size, size))
+            record = replace(
+                record, blueprint={"name": record.backbone} | record.blueprint | {"img_size": size}
+            )
+        found = Extractor(model, replace(record, size=size, height=size, pooled=False))
+        try:
+            with torch.no_grad():
+                found.network(Hardware.choose("cpu", "float32"))(made_up_views(size, size)[:1])
+        except (AssertionError, AttributeError, RuntimeError, ValueError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise ZooError(
+                f"{record.backbone} gives no maps at {size} pixels ({cause}). Set another maps.size or maps.backbone."
+            ) from error
+        return found
+
     def stored(self) -> Path:
         """Its file or folder in the cache, which data sets and runs link to."""
         home = cache_dir() / "backbones" / weights_key([], asdict(self.record))
@@ -123,9 +170,10 @@ class Extractor:
         """From views to features, with its weights prepared once for this hardware."""
         with self._lock:
             if hardware not in self._networks:
-                backbone = (
-                    self.model.photo_side() if isinstance(self.model, HubModel) else _folded(self.model)
-                )
+                if isinstance(self.model, HubModel):
+                    backbone = self.model.photo_side(self.record.pooled)
+                else:
+                    backbone = _folded(self.model) if self.record.pooled else _Unpooled(_folded(self.model))
                 self._networks[hardware] = _Network(
                     in_precision(backbone, hardware, self._sample), self.record
                 ).eval()
@@ -134,25 +182,32 @@ class Extractor:
     def _sample(self) -> Tensor:
         return normalised(made_up_views(self.view.height, self.view.width), self.record.mean, self.record.std)
 
-    def features(self, photos: Photos, hardware: Hardware, progress: Progress, keep: bool) -> np.ndarray:
-        """With `keep`, each photo's row goes to the cache, so that an interrupted job resumes."""
-        record, view = self.record, self.view
-
-        def compute(views: np.ndarray) -> np.ndarray:
-            return self.network(hardware)(torch.from_numpy(views).to(hardware.device)).cpu().numpy()
-
+    def _compute(self, hardware: Hardware, views: np.ndarray) -> np.ndarray:
         with torch.no_grad(), hardware.autocast():
-            if keep:
-                key = weights_key([], asdict(record), hardware.device.type, hardware.precision)
-                return np.stack(
-                    [read_stored(file) for file in stored(photos, key, view, compute, progress, "extracting")]
-                )
-            chunks = []
-            with progress.task("extracting", len(photos), "photos") as advance:
-                for views in stacked(ahead(view, photos.paths), AT_ONCE):
-                    chunks.append(compute(views))
-                    advance(len(views))
-            return np.concatenate(chunks)
+            found = self.network(hardware)(torch.from_numpy(views).to(hardware.device))
+        return (found if self.record.pooled else found.half()).contiguous().cpu().numpy()
+
+    def batches(
+        self, photos: Sequence[Photo], hardware: Hardware, progress: Progress
+    ) -> Iterator[np.ndarray]:
+        """Features or maps, as they are made."""
+        with progress.task("extracting", len(photos), "photos") as advance:
+            for views in stacked(ahead(self.view, photos), AT_ONCE):
+                yield self._compute(hardware, views)
+                advance(len(views))
+
+    def _files(self, photos: Photos, hardware: Hardware, progress: Progress, label: str) -> list[Path]:
+        key = weights_key([], asdict(self.record), hardware.device.type, hardware.precision)
+        return stored(photos, key, self.view, partial(self._compute, hardware), progress, label)
+
+    def features(self, photos: Photos, hardware: Hardware, progress: Progress) -> np.ndarray:
+        """Each photo's row goes to the cache, so that an interrupted job resumes."""
+        return np.stack(list(map(read_stored, self._files(photos, hardware, progress, "extracting"))))
+
+    def maps(self, photos: Photos, hardware: Hardware, progress: Progress) -> Maps:
+        """The same, but they stay there."""
+        digests = np.char.add(weights_key([], asdict(self.record)).encode(), photos.digests)
+        return Maps.one_in_each(self._files(photos, hardware, progress, "storing maps"), digests)
 
 
 def _state(path: Path) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
+from inspect import signature
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from zoo_core.interfaces.backbones import patches
 from zoo_core.interfaces.errors import ZooError, extra
 from zoo_core.interfaces.progress import Progress
 
@@ -65,6 +67,26 @@ class _PhotoSide(nn.Module):
         found = (self.model.get_image_features if self.has_towers else self.model)(pixel_values=pixels)
         pooled = found.get("pooler_output")
         return (found.last_hidden_state[:, 0] if pooled is None else pooled).flatten(1)
+
+
+class _Unpooled(nn.Module):
+    """Patch tokens come after the pooled output, or else the first token."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model: Any = model
+        self.any_size = {
+            key: True for key in signature(model.forward).parameters if key == "interpolate_pos_encoding"
+        }
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        found = self.model(pixel_values=pixels, **self.any_size)
+        tokens, pooled = found.last_hidden_state, found.get("pooler_output")
+        if tokens.ndim != 3:
+            return patches(tokens, self.model)
+        return torch.cat(
+            [(tokens[:, 0] if pooled is None else pooled)[:, None], patches(tokens, self.model)], 1
+        )
 
 
 @dataclass(frozen=True)
@@ -150,8 +172,10 @@ class HubModel:
             "std": list(given["image_std"]) if normalises else [1.0] * 3,
         }
 
-    def photo_side(self) -> nn.Module:
+    def photo_side(self, pooled: bool = True) -> nn.Module:
         """A module that shares this model's weights, less those of any text tower."""
+        if not pooled:
+            return _Unpooled(self.model if self.tokenizer is None else self.model.vision_model)
         model = copy(self.model)
         model._modules = {name: each for name, each in model._modules.items() if not name.startswith("text_")}
         return _PhotoSide(model, self.tokenizer is not None)

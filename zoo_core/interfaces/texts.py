@@ -1,27 +1,49 @@
-"""Class vectors from descriptions, through a sentence-transformers model."""
+"""Vectors of descriptions and of names, through a sentence-transformers model."""
 
+import hashlib
 import unicodedata
+from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from zoo_core.interfaces.errors import ZooError, extra, some
+from zoo_core.system.files import cache_dir, staged
 
 TEXT_MODEL = "sentence-transformers/all-mpnet-base-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
-def embed_descriptions(names: list[str], descriptions: list[list[str]], model: str) -> np.ndarray:
-    """A unit vector for each class: the mean over its texts, each the mean over pieces that the model takes whole."""
+def _encoder(model: str) -> Any:
     library = extra("sentence_transformers", "text")
     try:
-        encoder = library.SentenceTransformer(model, device="cpu")
+        return library.SentenceTransformer(model, device="cpu")
     except Exception as error:  # the hub's client and transformers each have their own
         cause = " ".join(str(error).split())[:200]
         raise ZooError(
             f"The text model {model} could not be loaded ({cause}). Check its name, or give a folder."
         ) from error
+
+
+def embed_phrases(phrases: list[str], model: str) -> np.ndarray:
+    """A unit vector for each. Those of a model from the hub are kept in the cache, since loading it takes seconds."""
+    path = cache_dir() / "phrases" / f"{hashlib.sha256(repr((model, phrases)).encode()).hexdigest()[:24]}.npy"
+    with suppress(OSError, ValueError, EOFError):
+        return np.load(path)
+    found = (
+        _encoder(model).encode(phrases, normalize_embeddings=True, show_progress_bar=False).astype(np.float32)
+    )
+    if not Path(model).exists():
+        with staged(path) as partial:
+            np.save(partial, found)
+    return found
+
+
+def embed_descriptions(names: list[str], descriptions: list[list[str]], model: str) -> np.ndarray:
+    """A unit vector for each class: the mean over its texts, each the mean over pieces that the model takes whole."""
+    encoder = _encoder(model)
     pieces, owners, weights, unread = [], [], [], []
     for place, texts in enumerate(descriptions):
         for text in texts:

@@ -1,0 +1,35 @@
+"""ZeroDiff: features from a diffusion model of four steps, which three critics train (Ye et al., ICLR 2025)."""
+
+from pathlib import Path
+
+from zoo_core.interfaces.hooks import PartEntry, hookimpl
+
+PARTS = [
+    ("generator", "diffusion", "generator:DiffusionGenerator", "ZeroDiff's two denoisers, R and G"),
+    ("critic", "mutual_critics", "critics:MutualCritics", "ZeroDiff's three critics of features"),
+    (
+        "module",
+        "representation_critics",
+        "critics:RepresentationCritics",
+        "Its two critics of representations",
+    ),
+    (
+        "loss",
+        "representation_distance",
+        "losses:RepresentationDistance",
+        "Those two critics' Wasserstein terms",
+    ),
+    ("loss", "representation_penalty", "losses:RepresentationPenalty", "Their gradient penalties"),
+    ("loss", "representation_adversarial", "losses:RepresentationAdversarial", "R's side of that WGAN"),
+    ("loss", "mutual_learning", "losses:MutualLearning", "Makes the three critics agree on each row"),
+]
+
+
+@hookimpl
+def zoo_parts() -> list[PartEntry]:
+    return [PartEntry(role, name, f"{__name__}.{target}", summary) for role, name, target, summary in PARTS]
+
+
+@hookimpl
+def zoo_recipes() -> list[Path]:
+    return sorted(Path(__file__).parent.glob("recipes/*.toml"))
