@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 FLOWERS ?= ../shared/data/FLO-resnet50
 
-.PHONY: install demo test gpu-check format
+.PHONY: install demo test docs gpu-check format
 
 install: $(VENV)/.installed
 
@@ -26,6 +26,10 @@ test: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+docs: $(VENV)/.installed-dev
+	$(BIN)/python manual/generate.py
+	$(BIN)/mkdocs build
 
 gpu-check: $(VENV)/.installed-dev
 	$(BIN)/pytest -m cuda; tests=$$?; $(BIN)/python benchmarks/gpu.py $(FLOWERS) && exit $$tests

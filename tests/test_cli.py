@@ -36,7 +36,7 @@ def test_the_summary_marks_an_oracle_and_mentions_the_paper_preset(toy):
 
 
 def test_info_shows_sources_published_scores_and_departures():
-    text = zoo("info", "cegzsl", "--preset", "paper", "--dataset", "SUN")
+    text = zoo("info", "cegzsl", "--all", "--preset", "paper", "--dataset", "SUN")
     for words in ("Han, Fu", "recalled", "48.8  38.6  43.1  63.3", "Departures", "instance_real.form=paper"):
         assert words in text
 

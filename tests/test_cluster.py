@@ -95,7 +95,7 @@ def test_a_killed_workers_run_is_retried_and_counted_once(cluster, toy, tmp_path
         )
 
 
-def test_local_ray_takes_photos_along(photo_set):
+def test_local_ray_runs_on_photos_and_tells_a_tracker(photo_set):
     command = [
         ZOO,
         "ablate",
@@ -107,11 +107,26 @@ def test_local_ray_takes_photos_along(photo_set):
         *flags(shrunk("tik", input="images")),
     ]
     subprocess.run(
-        [*command, "--drop", "instance", "--seeds", "0", "--select", "last", "--out", "a", "--ray", "local"],
+        [
+            *command,
+            "--drop",
+            "instance",
+            "--seeds",
+            "0",
+            "--select",
+            "last",
+            "--out",
+            "a",
+            "--ray",
+            "local",
+            "--track",
+            "tensorboard",
+        ],
         check=True,
         timeout=300,
     )
     assert "without instance" in zoo("report", "a")
+    assert len(list(Path("a").glob("*/tensorboard"))) == 2
 
 
 def test_nothing_else_needs_ray(toy):

@@ -1,6 +1,7 @@
 """Parts swap freely or are refused by name, and `--features` neither leaks nor goes stale."""
 
 import tomllib
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +9,14 @@ import pytest
 
 import zoo_core
 from helpers import (
+    INPUTS,
     REGISTRY,
     log_of,
     quick_run,
     refused,
     same_weights,
     toy_arrays,
+    toy_for,
     weights_of,
     write_xlsa,
     zoo,
@@ -26,6 +29,7 @@ from zoo_core.interfaces.progress import Progress
 from zoo_core.model.fitted import FittedModel
 from zoo_core.recipes.config import RecipeConfig
 from zoo_core.recipes.resolve import resolve
+from zoo_core.recipes.values import parse_value
 from zoo_core.testing import check_part
 from zoo_core.testing.host import shrunk, tiny_evidence
 from zoo_core.training.trainer import Trainer
@@ -46,9 +50,7 @@ def test_every_bundled_part_keeps_its_contract(role, name, shared_cache, monkeyp
     assert check_part(role, name) in ("yes", None)
 
 
-@pytest.mark.parametrize(
-    ("method", "input"), [*((method, "features") for method in REGISTRY.recipes), ("tik", "images")]
-)
+@pytest.mark.parametrize(("method", "input"), [*INPUTS.items(), ("tik", "images")])
 def test_every_part_in_every_slot_of_its_role_trains_or_is_refused_by_name(method, input, shared_cache):
     recipe = resolve(RecipeConfig(method, input=input), None, REGISTRY).recipe
     evidence = tiny_evidence(recipe, REGISTRY)
@@ -111,6 +113,45 @@ def test_the_documented_mixes_train_and_change_the_model(toy, method, slot, part
 def test_a_mix_that_cannot_work_says_what_is_missing(arguments, words):
     message = refused("run", *arguments.split(), "--dataset", "SUN")
     assert [each for each in words if each not in message] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "lacks"),
+    [
+        (
+            "tik --use classifier=softmax",
+            ["generator=mlp", "critic=mlp", "=adversarial", "=gradient_penalty"],
+        ),
+        ("cegzsl --use more=moco", ["batches=feature_views"]),
+        ("dazle --use instance=moco", ["batches=region_views"]),
+        ("fclswgan --use generator=vae", ["encoder=vae_encoder"]),
+        (
+            "fclswgan --use a=class_contrast --use b=instance_contrast",
+            ["comparator=", "embedder=contrastive"],
+        ),
+    ],
+)
+def test_a_refused_mix_gives_all_the_flags_under_which_it_trains(arguments, lacks):
+    method, *given = arguments.split()
+    data = toy_for(method)
+    added = refused("run", method, *given, "--dataset", data).rpartition("To make it run, add: ")[2].split()
+    assert [each for each in lacks if each not in " ".join(added)] == []
+    words = given + added
+    use, settings = (
+        dict(text.split("=") for flag, text in pairwise(words) if flag == own) for own in ("--use", "--set")
+    )
+    assert quick_run(
+        data, method, use=use, set={key: parse_value(each) for key, each in settings.items()}
+    ).epoch
+
+
+def test_an_added_critic_and_generator_are_updated_in_steps_of_their_own():
+    use = {"generator": "mlp", "critic": "mlp", "fool": "adversarial", "distance": "wasserstein"}
+    steps = resolve(RecipeConfig("sje", use=use), None, REGISTRY).recipe.stages["main"]["steps"].values()
+    assert [(each["losses"], each["update"]) for each in steps][1:] == [
+        (["distance"], ["critic"]),
+        (["fool"], ["generator"]),
+    ]
 
 
 def cached(result):

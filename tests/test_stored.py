@@ -31,7 +31,7 @@ def test_a_stored_run_scores_as_it_did_on_its_stored_data(folder):
     stored = json.loads((folder / "run" / "result.json").read_text())
     again = zoo_core.evaluate(folder / "run", dataset=folder / "dataset")
     assert (again.harmonic, again.ausuc) == pytest.approx((stored["harmonic"], stored["ausuc"]))
-    assert zoo_core.report(folder / "run", "html").count("<img") == 4
+    assert zoo_core.report(folder / "run", "html").count("<img") == 6
 
 
 @each_format

@@ -103,6 +103,7 @@ def test_a_failure_stops_nothing_else_and_shows_with_the_true_seed_count(toy, mo
         "eszsl",
         "--method",
         "absent",
+        "--skip-invalid",
         "--dataset",
         str(toy),
         "--seeds",
@@ -118,6 +119,28 @@ def test_a_failure_stops_nothing_else_and_shows_with_the_true_seed_count(toy, mo
         assert words in outcome.stdout
     assert "2 of 3" in zoo("report", "s")
     assert "3 of 6 runs failed" in CliRunner().invoke(main, command).stderr
+
+
+def test_every_variant_is_checked_before_any_runs(toy):
+    message = refused(
+        "ablate", "tik", "--dataset", toy, "--drop", "absent", "--swap", "classifier=softmax", "--out", "s"
+    )
+    assert all(each in message for each in ("without absent", "needs a generator", "--skip-invalid"))
+    message = refused(
+        "sweep",
+        "--method",
+        "sae",
+        "--method",
+        "dazle",
+        "--dataset",
+        toy,
+        "--grid",
+        "shots=1,99",
+        "--out",
+        "s",
+    )
+    assert all(each in message for each in ("needs maps", "--shots 99"))
+    assert not Path("s").exists()
 
 
 def test_an_ablation_pairs_seeds_and_weight_zero_is_removal(toy):
@@ -228,14 +251,15 @@ def test_names_stay_text_in_every_format(nasty):
     assert r"\<b\>\&" in zoo("report", nasty, "--format", "md")
     page = zoo("report", nasty, "--format", "html")
     assert escape(NASTY).encode("ascii", "xmlcharrefreplace").decode() in page
-    assert re.findall(r'src="(\w+):', page) == ["data"] * 4
+    assert re.findall(r'src="(\w+):', page) == ["data"] * 7
     zoo("report", nasty, "--plots", "plots")
-    assert len(list(Path("plots").glob("*.png"))) == 4
+    assert len(list(Path("plots").glob("*.png"))) == 7
 
 
 @pytest.mark.skipif(not (shutil.which("pdflatex") or os.environ.get("CI")), reason="needs pdflatex")
-def test_latex_compiles(nasty):
-    Path("report.tex").write_text(zoo("report", nasty, "--format", "latex"), encoding="utf-8")
+@pytest.mark.parametrize("more", [[], ["--wide", "--per-class"]], ids=str)
+def test_latex_compiles(nasty, more):
+    Path("report.tex").write_text(zoo("report", nasty, *more, "--format", "latex"), encoding="utf-8")
     done = subprocess.run(
         ["pdflatex", "-halt-on-error", "report.tex"], capture_output=True, stdin=subprocess.DEVNULL
     )
@@ -281,7 +305,14 @@ def test_a_link_that_points_elsewhere_starts_the_runs_anew(named):
 
 
 def test_a_second_sweep_keeps_the_first_ones_failures_and_ablations(toy):
-    zoo_core.ablate("eszsl", toy, "s", swap={"class_scaler": "unit", "embedder": "absent"}, seeds=[0, 1])
+    zoo_core.ablate(
+        "eszsl",
+        toy,
+        "s",
+        swap={"class_scaler": "unit", "embedder": "absent"},
+        seeds=[0, 1],
+        skip_invalid=True,
+    )
     before = rows_of("s")
     assert (sum(row["failed"] for row in before), sum(row["difference"] is not None for row in before)) == (
         2,

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from zoo_core.interfaces.errors import ZooError as ZooError
     from zoo_core.registry.listing import listing as listing
     from zoo_core.registry.plugins import add_plugin as add_plugin
+    from zoo_core.reporting.diff import diff as diff
     from zoo_core.reporting.info import info as info
+    from zoo_core.reporting.notebook import Report as Report
     from zoo_core.reporting.progress import TerminalProgress as TerminalProgress
     from zoo_core.reporting.report import report as report
     from zoo_core.runs.result import Result as Result
@@ -36,12 +38,14 @@ _HOMES = {
     "Classifier": "inference.estimator",
     "HeldOutClasses": "inference.scoring",
     "Predictor": "inference.predictor",
+    "Report": "reporting.notebook",
     "Result": "runs.result",
     "TerminalProgress": "reporting.progress",
     "ZooError": "interfaces.errors",
     "add_data": "data.commands",
     "add_plugin": "registry.plugins",
     "check_data": "data.commands",
+    "diff": "reporting.diff",
     "evaluate": "runs.resume",
     "export": "inference.export",
     "harmonic_scorer": "inference.scoring",
@@ -65,3 +69,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'zoo_core' has no attribute '{name}'")
     return getattr(import_module(f"zoo_core.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from zoo_core.cli.browse import info, list_
+from zoo_core.cli.browse import diff, info, list_
 from zoo_core.cli.data import data
 from zoo_core.cli.plugin import plugin
 from zoo_core.cli.runs import eval_, export, predict, resume, run, update
@@ -66,6 +66,7 @@ def _stop(number: int, frame: object) -> None:
         ablate,
         tune,
         report,
+        diff,
         plugin,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
@@ -77,6 +78,6 @@ def main(ctx: click.Context) -> None:
 
     Start with `zoo list`, then: zoo run METHOD --dataset shapes
     """
-    if ctx.invoked_subcommand not in ("list", "info", "data", "report"):
+    if ctx.invoked_subcommand not in ("list", "info", "data", "report", "diff"):
         keep_freed_memory()
     atexit.register(gc.freeze)  # else Python spends half a second collecting torch's objects as it exits

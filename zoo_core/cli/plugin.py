@@ -2,17 +2,16 @@
 
 import re
 from pathlib import Path
-from string import Template
 from typing import Any
 
 import click
 
 import zoo_core
-from zoo_core.cli import shared
+from zoo_core.cli import scaffold, shared
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.registry.plugins import Registry
 from zoo_core.reporting.text import table
-from zoo_core.system.files import staged
+from zoo_core.system.files import staged, write_whole
 
 
 @click.group()
@@ -22,7 +21,13 @@ def plugin() -> None:
 
 @plugin.command()
 @click.argument("name")
-def new(name: str) -> None:
+@click.option(
+    "--role",
+    type=click.Choice(list(scaffold.ROLES), case_sensitive=False),
+    default="comparator",
+    help="What to write. A method is one plain nn.Module with a loss. Default: comparator.",
+)
+def new(name: str, role: str) -> None:
     """Write an installable plugin in ./NAME: one part, a recipe called NAME, and a test."""
     if not re.fullmatch(r"[A-Za-z]([A-Za-z0-9_-]*[A-Za-z0-9])?", name):
         raise ZooError(
@@ -31,36 +36,24 @@ def new(name: str) -> None:
     registry = Registry()
     taken = [
         *registry.recipes,
-        *registry.parts["comparator"],
+        *(
+            each
+            for kind, each in registry.owners
+            if kind in (scaffold.registered_as(role), "loss" * (role == "module"))
+        ),
         *(each.name for each in registry.plugins),
         "none",
     ]
     if name.lower() in map(str.lower, taken):
-        raise ZooError(f"A method, comparator or plugin is called '{name}' already. Choose another name.")
+        raise ZooError(f"A method, part or plugin is called '{name}' already. Choose another name.")
     if Path(name).exists():
         raise ZooError(f"./{name} exists, and is never overwritten. Choose another name.")
     package = f"zoo_{name.lower().replace('-', '_')}"
-    places = {
-        "pyproject.toml": "pyproject.toml",
-        "init.py": f"{package}/__init__.py",
-        "parts.py": f"{package}/parts.py",
-        "recipe.toml": f"{package}/{name}.toml",
-        "test.py": f"tests/test_{package}.py",
-    }
     with staged(Path(name)) as folder:
-        for template, place in places.items():
-            text = Path(__file__).with_name("template").joinpath(f"{template}.in").read_text(encoding="utf-8")
-            (folder / place).parent.mkdir(parents=True, exist_ok=True)
-            (folder / place).write_text(
-                Template(text).substitute(name=name, slug=name.lower(), package=package), encoding="utf-8"
-            )
-    steps = [
-        f"pip install -e ./{name}",
-        f"zoo run {name} --dataset shapes",
-        f"zoo run METHOD --dataset shapes --use comparator={name}    (any method that has a comparator)",
-        f"zoo plugin check {name}",
-    ]
-    click.echo("\n  ".join([f"Wrote ./{name}. Its part is in {name}/{package}/parts.py. Next:", *steps]))
+        for place, text in scaffold.files_of(name, role, package).items():
+            write_whole(folder / place, text)
+    first = f"Wrote ./{name}. Its {role} is in {name}/{package}/parts.py. Next:"
+    click.echo("\n  ".join([first, *scaffold.next_steps(name, role)]))
 
 
 @plugin.command()

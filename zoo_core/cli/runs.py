@@ -23,6 +23,7 @@ from zoo_core.reporting.predictions import FORMATS, write_predictions
 @shared.device
 @shared.precision
 @click.option("--out", metavar="DIR", help="The run's folder. Default: a new one under runs/.")
+@shared.track
 @click.option("--dry-run", is_flag=True, help="Check the recipe and print it; load no data.")
 @shared.plugin
 @shared.as_json
@@ -68,6 +69,7 @@ def eval_(as_json: bool, **arguments: Any) -> None:
 @click.option("--dataset", metavar="NAME|PATH", help="Where the run's data is, if it has moved.")
 @shared.data_dir
 @shared.device
+@shared.track
 @shared.plugin
 @shared.as_json
 def resume(as_json: bool, **arguments: Any) -> None:

@@ -79,6 +79,12 @@ precision = click.option(
     default="auto",
     help="Of matrix products. auto: bfloat16 on a CPU that has it, and on a GPU with ZOO_FAST_CUDA=1.",
 )
+track = click.option(
+    "--track",
+    metavar="NAME[=PLACE]",
+    multiple=True,
+    help="Log to tensorboard, mlflow or a plugin's tracker; by default in a local folder.",
+)
 seed = click.option("--seed", type=click.IntRange(min=0), metavar="N", default=0, help="Default: 0.")
 select = click.option(
     "--select",
@@ -126,7 +132,7 @@ recipe_changes = together(
         metavar="KEY=VALUE",
         multiple=True,
         callback=_settings,
-        help="Change a setting; `zoo info METHOD` lists the keys.",
+        help="Change a setting; `zoo info METHOD --all` lists the keys.",
     ),
     click.option("--epochs", type=click.IntRange(min=1), metavar="N", help="Epochs of the last stage."),
 )

@@ -74,7 +74,8 @@ def _many_runs(seeds: str) -> Callable[[shared.Command], shared.Command]:
             metavar="SHARE",
             help="Of a GPU, for each run on Ray.",
         ),
-        *(shared.plugin, shared.as_json),
+        click.option("--skip-invalid", is_flag=True, help="Run the other combinations if some cannot run."),
+        *(shared.track, shared.plugin, shared.as_json),
     )
 
 
@@ -184,13 +185,27 @@ def tune(as_json: bool, **arguments: Any) -> None:
     "--format",
     type=click.Choice(["table", "md", "latex", "csv", "html"], case_sensitive=False),
     default="table",
+    help="Default: table.",
+)
+@click.option("--wide", is_flag=True, help="One table of methods by data sets, with U, S and H.")
+@click.option("--per-class", is_flag=True, help="Each class's accuracy, by name.")
+@click.option(
+    "--compare", metavar="METHOD", help="Paired differences in H from this method or row, with intervals."
 )
 @_against
-@click.option("--plots", metavar="DIR", help="Also write each row's plots there, as PNG files.")
+@click.option("--plots", metavar="DIR", help="Also write each row's figures there.")
+@click.option(
+    "--plot-format",
+    type=click.Choice(["png", "pdf", "svg"], case_sensitive=False),
+    multiple=True,
+    help="Of those figures. Repeat it for more. Default: png.",
+)
 @shared.as_json
 def report(as_json: bool, format: str, **arguments: Any) -> None:
     """Print tables of the runs under the folders: mean and spread over seeds."""
     format, notes = "json" if as_json else format, list[str]()
+    if arguments["plot_format"] and not arguments["plots"]:
+        raise click.UsageError("--plot-format is for the figures of --plots DIR. Add that.")
     with shared.output() as out:
         print(zoo_core.report(format=format, notes=notes, **arguments), file=out)
     for note in notes if format in ("csv", "json") else ():  # the other formats hold them

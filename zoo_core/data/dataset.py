@@ -13,6 +13,7 @@ from zoo_core.data.limits import excess
 from zoo_core.interfaces.errors import ZooError, some
 from zoo_core.interfaces.hooks import TEXT
 from zoo_core.interfaces.photos import Photos
+from zoo_core.registry.catalogue import catalogue
 
 if TYPE_CHECKING:
     from zoo_core.interfaces.maps import Maps
@@ -95,6 +96,16 @@ class Dataset:
                 f"{self.location} has {kinds} class vectors only. Set `--semantics {self.semantics}`."
             )
         return replace(self, semantics=semantics, class_vectors=sources.pop(semantics), other_vectors=sources)
+
+    @property
+    def semantics_label(self) -> str:
+        """What to call the class vectors. A file of attributes may hold others, and its shape tells where that is known."""
+        shapes = [
+            (each.counts["seen"] + each.counts["unseen"], each.sentences_as_att)
+            for each in catalogue().datasets.values()
+        ]
+        known = self.feature_folder and self.semantics == "att" and self.class_vectors.shape in shapes
+        return "sentences" if known else self.semantics
 
     @property
     def model_origin(self) -> dict[str, Any]:

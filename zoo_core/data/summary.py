@@ -20,7 +20,10 @@ def photo_folder(data: Dataset) -> Path:
 def describe(data: Dataset) -> Report:
     held = data.validation_classes
     return {
-        **{key: getattr(data, key) for key in ("name", "location", "semantics", "version", "counts")},
+        **{
+            key: getattr(data, key)
+            for key in ("name", "location", "semantics", "semantics_label", "version", "counts")
+        },
         "features": data.features.shape[1],
         "feature_files": data.feature_files,
         "attributes": data.class_vectors.shape[1],

@@ -78,8 +78,14 @@ class Evaluation:
     """Predictions beside the true labels."""
 
     def __init__(
-        self, predictions: Predictions, labels: np.ndarray, seen: int, calibration_error: float | None = None
+        self,
+        predictions: Predictions,
+        labels: np.ndarray,
+        seen: int,
+        confidence: np.ndarray | None = None,
+        calibration_error: float | None = None,
     ) -> None:
+        self.confidence = confidence  # each row's top probability
         self.predictions, self.labels, self.calibration_error = predictions, labels, calibration_error
         classes, place, counts = np.unique(labels, return_inverse=True, return_counts=True)
         self._is_seen = labels < seen

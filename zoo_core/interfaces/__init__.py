@@ -1,1 +1,1 @@
-"""All that a plugin may import. `hooks`, `errors`, `files` and `progress` load without torch."""
+"""All that a plugin may import. `hooks`, `errors`, `progress` and `tracking` load without torch."""

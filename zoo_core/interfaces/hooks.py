@@ -1,6 +1,7 @@
 """The hooks through which a plugin registers what it has. They return names, so torch stays unloaded."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,6 +49,33 @@ class DataEntry:
     name: str
     target: str
     summary: str
+
+
+@dataclass(frozen=True)
+class TrackerEntry:
+    """A name for `--track`, a subclass of `tracking.Tracker` as "module:Class", and a line about it."""
+
+    name: str
+    target: str
+    summary: str
+
+
+def hooks_for(
+    package: str, parts: Iterable[tuple[str, str, str, str]]
+) -> tuple[Callable[[], list[PartEntry]], Callable[[], list[Path]]]:
+    """`zoo_parts` and `zoo_recipes` for a package, whose recipes are its `recipes/*.toml`.
+
+    A part is (role, name, "module:Class" inside the package, summary).
+    """
+    entries = [PartEntry(role, name, f"{package}.{target}", summary) for role, name, target, summary in parts]
+    folder = Path(sys.modules[package].__file__ or "").with_name("recipes")
+    return hookimpl(lambda: entries), hookimpl(lambda: sorted(folder.glob("*.toml")))
+
+
+@hookspec
+def zoo_trackers() -> Iterable[TrackerEntry]:
+    """The plugin's ways to follow a run."""
+    raise NotImplementedError
 
 
 @hookspec

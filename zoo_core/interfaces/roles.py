@@ -150,7 +150,7 @@ class Loss(Part):
 
     @classmethod
     def passes_no_gradient_to(cls, options: Any) -> list[str]:
-        """Those of the slots that it needs which it only reads."""
+        """Those of the slots that it needs which it only reads, and must not train."""
         return []
 
     def factor(self) -> Tensor | float:

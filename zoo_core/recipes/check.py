@@ -155,15 +155,23 @@ class Wiring:
         return f"{who} needs the {slot}'s {offer}, which {self.names[slot]} does not have.{able}"
 
     def _offering(self, role: str, offer: str) -> str:
+        able = self.able(role, offer)
+        return f" These do: {', '.join(able)}." if able else ""
+
+    def able(self, role: str, offer: str) -> list[str]:
+        """The parts of a role that take this recipe's input, and have this offer if one is named."""
         able = []
         for name in self.registry.parts[role]:
             try:
                 part, options = part_and_options(self.registry, role, {"use": name})
             except (ZooError, ValidationError):
                 continue
-            if offer in part.offers(options) and not set(INPUTS) & set(part.needs(options)) - self.offers:
+            if (
+                offer in ("", *part.offers(options))
+                and not set(INPUTS) & set(part.needs(options)) - self.offers
+            ):
                 able.append(name)
-        return f" These do: {', '.join(able)}." if able else ""
+        return able
 
     def _stage_problems(self, name: str, options: StepOptions) -> list[str]:
         found = []

@@ -113,7 +113,17 @@ class Document:
 
     def draft(self, preset: str | None, dataset: str | None, input: str | None) -> Draft:
         """The base, then what the input changes, then the preset: its own, its input's, its data set's."""
-        apart = ("presets", "inputs", "departures", "switches", "sources", "ablations", "search")
+        apart = (
+            "presets",
+            "inputs",
+            "departures",
+            "switches",
+            "sources",
+            "ablations",
+            "search",
+            "idea",
+            "citation",
+        )
         draft = Draft({key: deepcopy(value) for key, value in self.content.items() if key not in apart})
         draft.lay(self.content)
         common, particular = self._preset(preset, dataset, draft)

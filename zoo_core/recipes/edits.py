@@ -1,10 +1,11 @@
 """The user's changes to a recipe: `--use`, `--set` and `--epochs`."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from zoo_core.interfaces.errors import ZooError, suggest
 from zoo_core.interfaces.options import Carried, Warm, mark_of
+from zoo_core.interfaces.roles import Loss
 from zoo_core.interfaces.stage import Weight
 from zoo_core.recipes.document import SECTIONS, Draft, Table, leaves
 from zoo_core.recipes.recipe import SLOT_ROLES, part_and_options, role_of
@@ -144,18 +145,29 @@ def drop_unused(table: Table) -> None:
             del table["stages"][name]
 
 
-def place_loss(table: Table, slot: str, registry: Registry) -> None:
-    """List an added loss in each stage, in the first step that updates the part which it is there to train.
+def place_losses(table: Table, slots: list[str], registry: Registry) -> None:
+    """List each added loss in each stage, in the first step that updates the part which it is there to train.
 
-    What it needs and no step updates (a part added with it) is updated there too.
+    A critic and a generator that no step updates get steps of their own, since they work against each other.
+    Anything else that a loss needs and no step updates (a part added with it) is updated in that loss's step.
     """
-    part, options = part_and_options(registry, role_of("losses", slot), table["losses"][slot])
-    needed = [need.partition(".")[0] for need in part.needs(options)]
-    needed = [name for name in dict.fromkeys(needed) if name in table["parts"]]
-    idle = [name for name in needed if all(name not in step["update"] for step in all_steps(table))]
-    for stage in table["stages"].values():
-        steps = list(stage.get("steps", {}).values())
-        if steps and not any(slot in step["losses"] for step in steps):
-            step = next((step for step in steps if needed and needed[0] in step["update"]), steps[0])
-            step["losses"].append(slot)
-            step["update"] += idle
+    needs = {}
+    for slot in slots:
+        part, options = part_and_options(registry, role_of("losses", slot), table["losses"][slot])
+        named = dict.fromkeys(need.partition(".")[0] for need in part.needs(options))
+        read = cast(type[Loss], part).passes_no_gradient_to(options)
+        needs[slot] = [name for name in named if name in table["parts"] and name not in read]
+    stages = [stage["steps"] for stage in table["stages"].values() if stage.get("steps")]
+    for rival in ("critic", "generator"):
+        if [rival] in (each[:1] for each in needs.values()) and all(
+            rival not in step["update"] for step in all_steps(table)
+        ):
+            for steps in stages:
+                steps[f"added_{rival}"] = {"times": 1, "losses": [], "update": [rival], "batch": "fresh"}
+    for slot, needed in needs.items():
+        idle = [name for name in needed if all(name not in step["update"] for step in all_steps(table))]
+        for steps in (list(each.values()) for each in stages):
+            if not any(slot in step["losses"] for step in steps):
+                step = next((step for step in steps if needed and needed[0] in step["update"]), steps[0])
+                step["losses"].append(slot)
+                step["update"] += idle

@@ -24,9 +24,11 @@ class ResolvedRecipe:
     notes: list[str] = field(default_factory=list)
 
 
-def resolve(config: RecipeConfig, dataset: str | None, registry: Registry) -> ResolvedRecipe:
-    """`dataset` is the name by which a preset finds its settings."""
-    return _resolve(Document.find(config.method, registry), config, dataset, registry)
+def resolve(
+    config: RecipeConfig, dataset: str | None, registry: Registry, wired: bool = True
+) -> ResolvedRecipe:
+    """`dataset` is the name by which a preset finds its settings. Unless `wired`, its parts may lack what they need."""
+    return _resolve(Document.find(config.method, registry), config, dataset, registry, wired)
 
 
 def _apart(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -61,7 +63,7 @@ def _upstream(
 
 
 def _resolve(
-    document: Document, config: RecipeConfig, dataset: str | None, registry: Registry
+    document: Document, config: RecipeConfig, dataset: str | None, registry: Registry, wired: bool = True
 ) -> ResolvedRecipe:
     heading = f"The recipe {document.label} cannot run"
     upstream = _upstream(document, config, dataset, registry)
@@ -91,9 +93,8 @@ def _resolve(
         attempt(edits.set_epochs, config.epochs)
     unsound = fill_defaults(table, registry)
     if not unsound:
-        for slot in [slot for slot in table["losses"] if slot not in had]:
-            edits.place_loss(table, slot, registry)
-        problems += Wiring(_as_recipe(table, heading), registry).problems()
+        edits.place_losses(table, [slot for slot in table["losses"] if slot not in had], registry)
+        problems += Wiring(_as_recipe(table, heading), registry).problems() if wired else []
     refuse(heading, problems + unsound)
     images = upstream.could_take_images if upstream else "images" in document.content.get("inputs", {})
     notes = [

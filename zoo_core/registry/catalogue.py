@@ -23,6 +23,7 @@ class DatasetEntry:
     counts: dict[str, int]
     files: dict[str, DataFile] = field(default_factory=dict)
     images: DataFile | None = None
+    sentences_as_att: int | None = None
 
 
 @dataclass(frozen=True)

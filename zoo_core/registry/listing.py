@@ -8,11 +8,11 @@ from zoo_core.interfaces.errors import ZooError, suggest
 from zoo_core.registry.catalogue import catalogue
 from zoo_core.registry.plugins import Registry
 
-KINDS = ("methods", "parts", "datasets", "plugins")
+KINDS = ("methods", "parts", "datasets", "trackers", "plugins")
 
 
 def listing(*kinds: str) -> dict[str, list[dict[str, Any]]]:
-    """The installed methods, parts, datasets or plugins, by kind; by default, methods and datasets.
+    """The installed methods, parts, datasets, trackers or plugins, by kind; by default, methods and datasets.
 
     A plugin with a problem is always listed.
     """
@@ -39,6 +39,10 @@ def listing(*kinds: str) -> dict[str, list[dict[str, Any]]]:
         + [
             {"name": name, "seen": None, "unseen": None, "summary": entry.summary}
             for name, entry in registry.datasets.items()
+        ],
+        "trackers": [
+            {"name": name, "plugin": registry.owners["tracker", name].name, "summary": entry.summary}
+            for name, entry in registry.trackers.items()
         ],
         "plugins": [vars(plugin) for plugin in registry.plugins],
     }

@@ -97,6 +97,7 @@ class Registry:
         self.parts: dict[str, dict[str, hooks.PartEntry]] = {role: {} for role in hooks.ROLES}
         self.recipes: dict[str, Path] = {}
         self.datasets: dict[str, hooks.DataEntry] = {}
+        self.trackers: dict[str, hooks.TrackerEntry] = {}
         self.owners: dict[tuple[str, str], Plugin] = {
             ("data set", name.lower()): Plugin("core", "") for name in catalogue().datasets
         }
@@ -136,7 +137,8 @@ class Registry:
         parts = [entry for found in manager.hook.zoo_parts() for entry in found]
         recipes = [Path(path) for found in manager.hook.zoo_recipes() for path in found]
         datasets = [entry for found in manager.hook.zoo_datasets() for entry in found]
-        if not (parts or recipes or datasets):
+        trackers = [entry for found in manager.hook.zoo_trackers() for entry in found]
+        if not (parts or recipes or datasets or trackers):
             plugin.problems.append("registers nothing: give it a `zoo_parts` function, under `@hookimpl`")
         self.modules += [
             getattr(module, "__name__", ""),
@@ -145,6 +147,9 @@ class Registry:
         for data in datasets:
             if self._claim(plugin, "data set", data.name.lower()):
                 self.datasets[data.name] = data
+        for tracker in trackers:
+            if self._claim(plugin, "tracker", tracker.name.lower()):
+                self.trackers[tracker.name.lower()] = tracker
         for entry in parts:
             if entry.role not in self.parts:
                 plugin.problems.append(f"no role is called '{entry.role}'. {suggest(entry.role, self.parts)}")
@@ -167,6 +172,10 @@ class Registry:
         if entry is None:
             raise ZooError(f"No {role} is called '{name}'. {suggest(name, self.parts[role])}{self.trouble()}")
         part = self.imported(entry.target, role, name)
+        if role == "comparator":
+            from zoo_core.interfaces.plain import as_comparator
+
+            part = as_comparator(part)
         if not (isinstance(part, type) and issubclass(part, _base(role))):
             owner = self.owners[role, name].name
             raise ZooError(

@@ -5,72 +5,37 @@ import html
 import io
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from itertools import zip_longest
 
-from zoo_core.reporting.summary import SCORES, Block, Row
+from zoo_core.reporting.sheet import Sheet
 from zoo_core.reporting.text import inert, paragraph, printable, table
 
-
-@dataclass(frozen=True)
-class Sheet:
-    """A block as text: its title, a header and rows of cells, and what to say under them."""
-
-    title: str
-    cells: list[list[str]]
-    notes: list[str]
+PAGE_ROWS = 30  # a tabular does not break across pages
 
 
-def ranked(block: Block) -> list[Row]:
-    """Best H first, but an ablation stays in its own order."""
-    rows = list(block.rows.values())
-    return (
-        rows
-        if any(row.baseline for row in rows)
-        else sorted(rows, key=lambda row: -(row.mean("harmonic") or 0))
-    )
+def _rows(sheet: Sheet, plain: Callable[[str], str], bold: str) -> Iterator[tuple[str | None, list[str]]]:
+    """Each row's cells in a format, after the heading of any section that it starts. `bold` has a {} for the text."""
+    for at, row in enumerate(sheet.cells):
+        cells = [
+            bold.format(plain(cell)) if (at, column) in sheet.bold else plain(cell)
+            for column, cell in enumerate(row)
+        ]
+        yield plain(sheet.sections[at]) if at in sheet.sections else None, cells
 
 
-def sheet(block: Block, against_paper: bool) -> Sheet:
-    rows = ranked(block)
-    paired = any(row.baseline for row in rows)
-    header = ["Method", "Seeds", *SCORES.values(), *(["H less full's (95%)"] if paired else [])]
-    cells = [[*header, *(["Paper H", "Gap"] if against_paper else []), "Seconds"]]
-    notes = []
-    for row in rows:
-        seeds = f"{len(row.runs)} of {len(row.runs) + len(row.failed)}" if row.failed else str(len(row.runs))
-        line = [row.label, seeds, *(_plus_minus(row.mean(key), row.spread(key)) for key in SCORES)]
-        if paired:
-            difference = row.difference()
-            line.append(_plus_minus(*difference, sign="+") if difference else "-")
-        if against_paper:
-            published = (row.first.get("published") or {}).get("harmonic")
-            line += [_plus_minus(published), _plus_minus(gap(row), sign="+")]
-            notes += (
-                [f"{row.first['method']}'s published score: {row.first['published_note']}"]
-                if published
-                else []
-            )
-        cells.append([*line, _plus_minus(row.mean("seconds"))])
-        for error in dict.fromkeys(row.failed.values()):
-            which = ", ".join(str(seed) for seed, cause in row.failed.items() if cause == error)
-            notes.append(f"FAILED: {row.label}, seed {which}: {' '.join(error.split())}")
-    if plain := next(filter(None, (row.first.get("zero_shot") for row in rows)), None):
-        scores = ", ".join(f"{SCORES[key]} {_plus_minus(value)}" for key, value in plain.items())
-        notes.append(
-            f"Plain zero-shot, with no training: {scores}. A vision-language model has probably met the unseen classes."
-        )
-    if against_paper and not any(row.first.get("published") for row in rows):
-        notes.append("No published score is shown: none is known for these methods on exactly this data.")
-    return Sheet(block.title, cells, list(dict.fromkeys(notes)))
-
-
-def gap(row: Row) -> float | None:
-    published, measured = (row.first.get("published") or {}).get("harmonic"), row.mean("harmonic")
-    return None if published is None or measured is None else measured - published
-
-
-def _plus_minus(value: float | None, spread: float | None = None, sign: str = "") -> str:
-    return "-" if value is None else f"{value:{sign}.1f}" + ("" if spread is None else f" ± {spread:.1f}")
+def _grouped_text(sheet: Sheet) -> str:
+    """Columns of numbers that never wrap, under their groups' headings."""
+    rows = list(_rows(sheet, printable, "{}*"))
+    widths = [max(map(len, column)) + 2 for column in zip(*(cells for _, cells in rows), strict=True)]
+    top, start = "  ", 0
+    for heading, span in sheet.groups:
+        widths[start + span - 1] += max(0, len(heading) + 1 - sum(widths[start : start + span])) + 1
+        top, start = top + printable(heading).ljust(sum(widths[start : start + span])), start + span
+    lines = [top]
+    for section, cells in rows:
+        lines += ["", f"  {section}"] * bool(section) + ["  " + "".join(map(str.ljust, cells, widths))]
+    return "\n".join(line.rstrip() for line in lines)
 
 
 def terminal(sheets: list[Sheet], notes: list[str]) -> str:
@@ -78,7 +43,7 @@ def terminal(sheets: list[Sheet], notes: list[str]) -> str:
         "\n".join(
             [
                 printable(each.title),
-                table(each.cells),
+                _grouped_text(each) if each.groups else table(each.cells),
                 *(paragraph(printable(note), "  ") for note in each.notes),
             ]
         )
@@ -94,8 +59,19 @@ def _markdown(text: str) -> str:
 def markdown(sheets: list[Sheet], notes: list[str]) -> str:
     parts = []
     for each in sheets:
-        lines = ["| " + " | ".join(map(_markdown, row)) + " |" for row in each.cells]
-        lines.insert(1, "|---" + "|--:" * (len(each.cells[0]) - 1) + "|")
+        (_, header), *rows = _rows(each, _markdown, "**{}**")
+        above = [text for heading, span in each.groups for text in [heading, *[""] * (span - 1)]]
+        header = [
+            f"{_markdown(group)} {cell}".strip() for group, cell in zip_longest(above, header, fillvalue="")
+        ]
+        lines = [
+            "| " + " | ".join(header) + " |",
+            "|---" * each.left + "|--:" * (len(header) - each.left) + "|",
+        ]
+        for section, cells in rows:
+            lines += [f"| *{section}* " + "| " * (len(cells) - 1) + "|"] * bool(section) + [
+                "| " + " | ".join(cells) + " |"
+            ]
         parts += [f"**{_markdown(each.title)}**", "\n".join(lines), *map(_markdown, each.notes)]
     return "\n\n".join([*parts, *map(_markdown, notes)])
 
@@ -124,6 +100,30 @@ def _latex(text: str) -> str:
     return "".join(map(spelt, unicodedata.normalize("NFC", printable(text)))).replace("--", "-{}-")
 
 
+def _tabulars(sheet: Sheet) -> Iterator[str]:
+    (_, header), *rows = _rows(sheet, _latex, r"\textbf{{{}}}")
+    top, rules, start = [], [], 1
+    for heading, span in sheet.groups:
+        top.append(rf"\multicolumn{{{span}}}{{c}}{{{_latex(heading)}}}")
+        rules += [rf"\cmidrule(lr){{{start}-{start + span - 1}}}"] * bool(heading)
+        start += span
+    for first in range(0, len(rows), PAGE_ROWS):
+        yield from (
+            rf"\begin{{tabular}}{{{'l' * sheet.left}{'r' * (len(header) - sheet.left)}}}",
+            r"\toprule",
+        )
+        yield from (" & ".join(top) + r" \\", " ".join(rules)) if top else ()
+        yield from (" & ".join(header) + r" \\", r"\midrule")
+        for section, cells in rows[first : first + PAGE_ROWS]:
+            yield from (
+                (r"\midrule", rf"\multicolumn{{{len(header)}}}{{l}}{{\emph{{{section}}}}} \\")
+                if section
+                else ()
+            )
+            yield " & ".join(cells) + r" \\"
+        yield from (r"\bottomrule", r"\end{tabular}", "")
+
+
 def latex(sheets: list[Sheet], notes: list[str]) -> str:
     """A whole document. Each `tabular` also stands alone in a paper that loads booktabs."""
     lines = [
@@ -133,52 +133,15 @@ def latex(sheets: list[Sheet], notes: list[str]) -> str:
     ]
     lines += [r"\usepackage{booktabs}", r"\setlength{\parindent}{0pt}", r"\begin{document}"]
     for each in sheets:
-        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in each.cells)
-        lines += ["", rf"\subsection*{{{_latex(each.title)}}}"]
-        for start in range(0, len(rows), 30):  # a tabular does not break across pages
-            lines += [
-                rf"\begin{{tabular}}{{l{'r' * (len(each.cells[0]) - 1)}}}",
-                r"\toprule",
-                header,
-                r"\midrule",
-            ]
-            lines += [*rows[start : start + 30], r"\bottomrule", r"\end{tabular}", ""]
+        lines += ["", rf"\subsection*{{{_latex(each.title)}}}", *_tabulars(each)]
         lines += [rf"\smallskip {_latex(note)}\par" for note in each.notes]
     return "\n".join([*lines, *(rf"\medskip {_latex(note)}\par" for note in notes), r"\end{document}"])
-
-
-def records(blocks: list[Block], against_paper: bool) -> list[dict[str, object]]:
-    """One flat record a row, with its numbers unrounded."""
-    found = []
-    for block in blocks:
-        for row in ranked(block):
-            record: dict[str, object] = {
-                "table": block.title,
-                "method": row.label,
-                "selection": row.first.get("selection"),
-            }
-            record |= {"seeds": len(row.runs), "failed": len(row.failed)}
-            for key in SCORES:
-                record |= {key: row.mean(key), f"{key}_sd": row.spread(key)}
-            difference, interval = row.difference() or (None, None)
-            record |= {"difference": difference, "difference_95": interval, "seconds": row.mean("seconds")}
-            record |= {"oracle_calibrated_harmonic": row.mean("best_harmonic")}
-            record |= row.first.get("setting", {"unlabelled": None, "shots": 0})
-            if against_paper:
-                published = (row.first.get("published") or {}).get("harmonic")
-                record |= {
-                    "published": published,
-                    "gap": gap(row),
-                    "published_note": row.first.get("published_note"),
-                }
-            found.append(record)
-    return found
 
 
 def comma_separated(rows: list[dict[str, object]]) -> str:
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(rows[0])
+    writer.writerows(rows[:1])
     for row in rows:
         writer.writerow(
             inert(cell) if isinstance(cell, str) else round(cell, 4) if isinstance(cell, float) else cell
@@ -187,14 +150,34 @@ def comma_separated(rows: list[dict[str, object]]) -> str:
     return out.getvalue().rstrip("\n")
 
 
+def html_table(sheet: Sheet, level: int = 2) -> str:
+    """With its title, as a heading of this level, and its notes."""
+    text = html.escape
+    groups = "".join(
+        f'<th colspan="{span}" style="text-align: center">{text(heading)}</th>'
+        for heading, span in sheet.groups
+    )
+    rows = [groups] * bool(groups)
+    for at, (section, cells) in enumerate(_rows(sheet, text, "<b>{}</b>")):
+        tag = "td" if at else "th"
+        rows += [f'<th colspan="{len(cells)}" style="text-align: left"><i>{section}</i></th>'] * bool(section)
+        left = (' style="text-align: left"' * (column < sheet.left) for column in range(len(cells)))
+        rows.append("".join(f"<{tag}{style}>{cell}</{tag}>" for cell, style in zip(cells, left, strict=True)))
+    lines = [
+        f'<h{level}>{text(sheet.title)}</h{level}><div class="wide"><table>',
+        *(f"<tr>{row}</tr>" for row in rows),
+    ]
+    return "\n".join([*lines, "</table></div>", *(f"<p>{text(note)}</p>" for note in sheet.notes)])
+
+
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff }
 body { max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
 h2 { font-size: 1.15rem; margin-top: 2.5rem } p { color: #566072 } .wide { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; width: 100% }
 th, td { padding: .3rem .7rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #dde2ea }
-th:first-child, td:first-child { text-align: left; white-space: normal }
-summary { cursor: pointer; margin-top: .8rem } img { width: 49%; min-width: 20rem; vertical-align: top }
+td:first-child { white-space: normal }
+summary { cursor: pointer; margin-top: .8rem } img { width: 32%; min-width: 18rem; vertical-align: top }
 """
 
 
@@ -206,16 +189,7 @@ def page(sheets: list[Sheet], notes: list[str], figures: list[list[tuple[str, di
     ]
     parts += [f"<title>gzsl-zoo report</title><style>{STYLE}</style><h1>gzsl-zoo report</h1>"]
     for each, shown in zip(sheets, figures, strict=True):
-        rows = [
-            "".join(f"<{tag}>{text(cell)}</{tag}>" for cell in row)
-            for row, tag in zip(each.cells, ["th"] + ["td"] * len(each.cells), strict=False)
-        ]
-        parts += [
-            f'<h2>{text(each.title)}</h2><div class="wide"><table>',
-            *(f"<tr>{row}</tr>" for row in rows),
-            "</table></div>",
-        ]
-        parts += [f"<p>{text(note)}</p>" for note in each.notes]
+        parts.append(html_table(each))
         for place, (caption, pictures) in enumerate(shown):
             images = "".join(
                 f'<img alt="{text(name)}" src="{address}">' for name, address in pictures.items()

@@ -1,6 +1,8 @@
 """What `zoo info` tells of a method, a part or a data set."""
 
 import inspect
+import re
+import unicodedata
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -14,13 +16,14 @@ from zoo_core.recipes.resolve import resolve
 from zoo_core.registry.catalogue import DatasetEntry, catalogue
 from zoo_core.registry.plugins import Registry
 
+ESCAPED = str.maketrans({mark: f"\\{mark}" for mark in "&%#"})
+
 
 def info(name: str | Path, *, dataset: str | None = None, **changes: Any) -> dict[str, Any]:
     """Describe a method or recipe file, a part or a data set.
 
     For a method, `changes` are `run`'s `preset`, `input`, `features`, `use`, `set` and `epochs`, and
-    `dataset` names the data
-    set whose settings the preset should take.
+    `dataset` names the data set whose settings the preset should take.
     """
     registry, text = Registry(), str(name)
     if text.lower().endswith(".toml") or text.lower() in map(str.lower, registry.recipes):
@@ -52,7 +55,9 @@ def _method(config: RecipeConfig, dataset: str | None, registry: Registry) -> di
     settings = leaves({section: getattr(recipe, section) for section in SECTIONS})
     return {
         "kind": "method",
-        **recipe.model_dump(include={"name", "summary", "source", "preset"}),
+        **recipe.model_dump(include={"name", "summary", "source", "preset", "input", "adapted"}),
+        "idea": document.content.get("idea", ""),
+        "bibtex": bibtex(document.content["citation"]) if "citation" in document.content else None,
         "dataset": dataset if document.settings_by_dataset(recipe.preset) else None,
         "presets": {name: list(document.settings_by_dataset(name)) for name in document.presets},
         "parts": [
@@ -83,6 +88,22 @@ def _method(config: RecipeConfig, dataset: str | None, registry: Registry) -> di
         "switches": document.content.get("switches", {}),
         "recipe": recipe.to_toml(),
     }
+
+
+def bibtex(citation: dict[str, Any]) -> str:
+    """From a recipe's `citation`: `authors`, `title`, `year`, and a `booktitle` or a `journal`."""
+    try:
+        fields = {"author": " and ".join(citation["authors"]), "title": f"{{{citation['title']}}}"}
+        fields |= {key: str(value) for key, value in citation.items() if key not in ("authors", "title")}
+        word = next((each for each in re.findall(r"\w+", citation["title"]) if len(each) > 3), "")
+        key = unicodedata.normalize(
+            "NFKD", f"{citation['authors'][0].partition(',')[0]}{citation['year']}{word}".lower()
+        )
+    except (KeyError, IndexError, TypeError) as error:
+        raise ZooError("A recipe's `citation` needs a list of `authors`, a `title` and a `year`.") from error
+    kind = "article" if "journal" in fields else "inproceedings" if "booktitle" in fields else "misc"
+    lines = [f"  {name} = {{{value.translate(ESCAPED)}}}," for name, value in fields.items()]
+    return "\n".join([f"@{kind}{{{re.sub('[^a-z0-9]', '', key)},", *lines, "}"])
 
 
 def _part(role: str, name: str, registry: Registry) -> dict[str, Any]:

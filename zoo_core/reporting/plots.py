@@ -1,171 +1,155 @@
-"""One run's plots, from what its folder holds."""
+"""One run's figures, from what its folder holds."""
 
-import io
 import json
-import warnings
-from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
 
-from zoo_core.interfaces.errors import ZooError, extra
-from zoo_core.reporting.text import printable
+from zoo_core.interfaces.errors import ZooError
+from zoo_core.reporting import class_plots
+from zoo_core.reporting.figures import FAINT, SEEN, SMALL, UNSEEN, Plot, short
+from zoo_core.reporting.outcomes import Outcomes
 
-SEEN, UNSEEN, FAINT = "#3b6fb6", "#e07b39", "#8a93a3"
-STYLE = {
-    "text.parse_math": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlelocation": "left",
-    "font.size": 9,
-    "legend.frameon": False,
-}
-Outputs = dict[str, np.ndarray]
+BINS = 15  # as the calibration error has
 
 
-def draw(result: dict[str, Any]) -> dict[str, bytes]:
-    """PNG files by name: those of the four plots that apply to the run."""
-    matplotlib, folder = extra("matplotlib", "plots"), Path(result["run"])
-    from matplotlib.figure import Figure
-
+def plots_of(result: dict[str, Any]) -> dict[str, Plot]:
+    """By name, those that apply to the run."""
+    outcomes, path = Outcomes.of(result), Path(result["run"], "log.jsonl")
     try:
-        outputs = load_file(folder / "test" / "outputs.safetensors")
-        card = json.loads((folder / "model.json").read_bytes())
-        log = [json.loads(line) for line in (folder / "log.jsonl").read_bytes().splitlines()]
-    except (OSError, ValueError, SafetensorError) as error:
-        raise ZooError(f"{folder} is incomplete or damaged, and has no plots ({error}).") from error
-    names = [name if len(name) <= 26 else f"{name[:25]}…" for name in map(printable, card["class_names"])]
-    epochs = [line for line in log if "losses" in line and line["pass"] in ("final", "oracle")]
+        log = [json.loads(line) for line in path.read_bytes().splitlines()]
+    except (OSError, ValueError) as error:
+        raise ZooError(f"{path} is missing or damaged, so the run has no plots ({error}).") from error
+    epochs, arrays = (
+        [line for line in log if "losses" in line and line["pass"] in ("final", "oracle")],
+        outcomes.arrays,
+    )
     plots = {
-        "curve": (result["harmonic"] is not None, lambda figure: _curve(figure, outputs, result)),
-        "losses": (bool(epochs), lambda figure: _losses(figure, epochs)),
-        "classes": (
-            bool(len(outputs["label"])),
-            lambda figure: _classes(figure, outputs, names, card["sizes"]["seen"]),
-        ),
-        "embeddings": ("flat_real" in outputs, lambda figure: _embeddings(figure, outputs, names)),
+        "curve": (result["harmonic"] is not None, partial(_curve, arrays=arrays, result=result)),
+        "losses": (bool(epochs), partial(_losses, epochs=epochs)),
+        "classes": (bool(outcomes.tested), partial(class_plots.accuracies, outcomes=outcomes)),
+        "confusion": (bool(outcomes.tested), partial(class_plots.confusion, outcomes=outcomes)),
+        "mistakes": (bool(len(outcomes.mistakes()[1])), partial(class_plots.mistakes, outcomes=outcomes)),
+        "reliability": ("confidence" in arrays, partial(_reliability, arrays=arrays, result=result)),
+        "embeddings": ("flat_real" in arrays, partial(_embeddings, outcomes=outcomes)),
     }
-    pictures = {}
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        for name, (applies, plot) in plots.items():
-            if applies:
-                figure, out = Figure((6.4, 4.4), dpi=130, layout="constrained"), io.BytesIO()
-                plot(figure)
-                figure.savefig(out, format="png")
-                pictures[name] = out.getvalue()
-    return pictures
+    return {name: plot for name, (applies, plot) in plots.items() if applies}
 
 
-def _curve(figure: Any, outputs: Outputs, result: dict[str, Any]) -> None:
-    axes = figure.subplots()
-    axes.fill_between(outputs["curve_unseen"], outputs["curve_seen"], color=SEEN, alpha=0.08)
-    axes.plot(
-        outputs["curve_unseen"],
-        outputs["curve_seen"],
-        color=SEEN,
-        label=f"every calibration: AUSUC {result['ausuc']:.1f}",
+def _curve(figure: Any, arrays: dict[str, np.ndarray], result: dict[str, Any]) -> None:
+    axes, curve, plain = (
+        figure.subplots(),
+        (arrays["curve_unseen"], arrays["curve_seen"]),
+        result["uncalibrated"],
     )
-    plain = result["uncalibrated"]
-    axes.plot(
-        plain["unseen"], plain["seen"], "o", color=FAINT, label=f"uncalibrated: H {plain['harmonic']:.1f}"
-    )
-    if result["selection"] == "val":
+    axes.fill_between(*curve, color=SEEN, alpha=0.08)
+    axes.plot(*curve, color=SEEN, label=f"every calibration: AUSUC {result['ausuc']:.1f}")
+    points = [
+        (plain, FAINT, "uncalibrated"),
+        *[(result, UNSEEN, "chosen by validation")] * (result["selection"] == "val"),
+    ]
+    for scores, colour, label in points:
         axes.plot(
-            result["unseen"],
-            result["seen"],
+            scores["unseen"],
+            scores["seen"],
             "o",
-            color=UNSEEN,
-            label=f"chosen on validation classes: H {result['harmonic']:.1f}",
+            color=colour,
+            markersize=4,
+            label=f"{label}: H {scores['harmonic']:.1f}",
         )
-    title = f"{result['method']} on {result['data']['name']}, seed {result['seed']}{' (oracle)' if result['oracle'] else ''}"
+    title = f"{short(result['method'], 14)} on {short(result['data']['name'], 16)}, seed {result['seed']}"
     axes.set(
         xlim=0,
         ylim=0,
-        xlabel="U: accuracy on unseen classes (%)",
-        ylabel="S: accuracy on seen classes (%)",
-        title=printable(title),
+        xlabel="U: unseen classes (%)",
+        ylabel="S: seen classes (%)",
+        title=title + " (oracle)" * result["oracle"],
     )
     axes.legend(loc="lower left")
 
 
 def _losses(figure: Any, epochs: list[dict[str, Any]]) -> None:
     terms = list(dict.fromkeys(term for line in epochs for term in line["losses"]))
-    columns = min(len(terms), 3)
-    figure.suptitle("Raw loss terms in the final pass", x=0.01, ha="left")
-    figure.supxlabel("epoch, counted through all stages", size=9)
+    columns = min(len(terms), 2)
+    rows = -(-len(terms) // columns)
+    figure.set_figheight(max(2, 0.5 + 0.85 * rows))
+    figure.suptitle("Raw loss terms in the final pass", x=0.02, ha="left")
+    figure.supxlabel("epoch, counted through all stages")
     for place, term in enumerate(terms):
-        axes = figure.add_subplot(-(-len(terms) // columns), columns, place + 1)
-        points = [
-            (number, line["losses"][term]) for number, line in enumerate(epochs, 1) if term in line["losses"]
-        ]
+        axes = figure.add_subplot(rows, columns, place + 1)
+        points = {
+            number: line["losses"][term] for number, line in enumerate(epochs, 1) if term in line["losses"]
+        }
         axes.plot(
-            [number for number, _ in points],
-            [each["raw"] for _, each in points],
+            list(points),
+            [each["raw"] for each in points.values()],
             ".-",
             color=SEEN,
-            markersize=3,
+            markersize=2,
+            linewidth=1,
         )
-        axes.set_title(f"{term} (x {points[-1][1]['weight']:.3g})", size=8)
+        axes.set_title(short(term, 20), size=SMALL)
         axes.locator_params("x", integer=True, nbins=4, min_n_ticks=1)
+        axes.locator_params("y", nbins=3)
+        axes.ticklabel_format(axis="y", useOffset=False, style="plain")
 
 
-def _classes(figure: Any, outputs: Outputs, names: list[str], seen: int) -> None:
-    labels, guesses = outputs["label"], outputs["prediction"]
-    classes, place, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    accuracy = 100 * np.bincount(place, guesses == labels) / counts
-    upper, lower = figure.subfigures(2, 1, height_ratios=(2, 3))
-    axes, start = upper.subplots(), 0
-    for which, colour, word in ((classes < seen, SEEN, "seen"), (classes >= seen, UNSEEN, "unseen")):
-        if which.any():
-            axes.stairs(
-                np.sort(accuracy[which])[::-1],
-                start + np.arange(which.sum() + 1),
-                fill=True,
-                color=colour,
-                label=word,
-            )
-            start += which.sum()
-    axes.set(
-        ylim=(0, 100), xlim=(0, start), xticks=[], ylabel="%", title="Accuracy of each class, best first"
+def _reliability(figure: Any, arrays: dict[str, np.ndarray], result: dict[str, Any]) -> None:
+    confidence, hits = arrays["confidence"], arrays["label"] == arrays["prediction"]
+    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
+    counts = np.bincount(bins, minlength=BINS)
+    stated, right = (
+        np.bincount(bins, each, BINS)[counts > 0] / counts[counts > 0] for each in (confidence, hits)
     )
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2)
-    common = Counter(
-        zip(labels[labels != guesses].tolist(), guesses[labels != guesses].tolist(), strict=True)
-    ).most_common(8)
-    axes = lower.subplots()
-    axes.barh(
-        range(len(common)),
-        [count for _, count in common],
-        color=[SEEN if true < seen else UNSEEN for (true, _), _ in common],
+    figure.set_figheight(3)
+    upper, lower = figure.subplots(2, sharex=True, height_ratios=(3, 1))
+    upper.plot([0, 1], [0, 1], "--", color=FAINT, linewidth=1, label="perfect")
+    upper.plot(stated, right, "o-", color=SEEN, markersize=3, clip_on=False, label="test rows")
+    upper.set(
+        xlim=(0, 1),
+        ylim=(0, 1),
+        ylabel="accuracy",
+        title=f"Expected calibration error {result['calibration_error']:.3f}",
     )
-    axes.set_yticks(
-        range(len(common)), [f"{names[true]} → {names[guess]}" for (true, guess), _ in common], size=8
-    )
-    axes.invert_yaxis()
-    axes.locator_params("x", integer=True)
-    axes.set(xlabel="test rows", title="Commonest confusions: true → predicted")
+    upper.legend(loc="upper left")
+    lower.stairs(counts, np.linspace(0, 1, BINS + 1), fill=True, color=FAINT)
+    lower.set(xlabel="probability of the top class", ylabel="rows")
 
 
-def _embeddings(figure: Any, outputs: Outputs, names: list[str]) -> None:
-    axes, handles = figure.subplots(), []
-    classes = np.unique(outputs["flat_label"])
-    for place, each in enumerate(classes):
-        own = outputs["flat_label"] == each
-        handles.append(
-            axes.scatter(*outputs["flat_real"][own].T, s=14, color=f"C{place}", alpha=0.8, linewidths=0)
+def _embeddings(figure: Any, outcomes: Outcomes) -> None:
+    """A run that stored two principal components alone is shown on those."""
+    labels, points = (
+        outcomes.arrays["flat_label"],
+        np.concatenate([outcomes.arrays[f"flat_{each}"] for each in ("real", "synthetic")]),
+    )
+    way = "Principal components"
+    if points.shape[1] > 2 and len(points) > 4 and np.ptp(points, axis=0).any():
+        from sklearn.manifold import TSNE
+
+        way, points = (
+            "t-SNE",
+            TSNE(perplexity=min(30, len(points) / 4), max_iter=500, random_state=0).fit_transform(points),
         )
-        axes.scatter(*outputs["flat_synthetic"][own].T, s=14, color=f"C{place}", marker="x", linewidths=0.7)
+    (real, made), classes, handles = np.split(points, 2), np.unique(labels), []
+    figure.set_figheight(2.7 + 0.14 * -(-len(classes) // 2))
+    axes = figure.subplots()
+    for place, each in enumerate(classes):
+        handles.append(axes.scatter(*real[labels == each].T, s=7, color=f"C{place}", alpha=0.8, linewidths=0))
+        axes.scatter(*made[labels == each].T, s=7, color=f"C{place}", marker="x", linewidths=0.5)
     axes.set(
-        xticks=[],
-        yticks=[],
-        xlabel="first principal component",
-        ylabel="second",
-        title="Unseen classes' embeddings: real (dots), synthetic (crosses)",
+        xticks=[], yticks=[], title=f"{way} of unseen classes:\nreal rows (dots) and synthetic ones (crosses)"
     )
-    axes.legend(
-        handles, [f" {names[each]}" for each in classes], loc="upper left", bbox_to_anchor=(1, 1), fontsize=8
+    names = [
+        f" {short(outcomes.names[each], 20)}" for each in classes
+    ]  # a label that starts with _ would be hidden
+    figure.legend(
+        handles,
+        names,
+        loc="outside lower center",
+        ncols=2,
+        handletextpad=0,
+        columnspacing=0.5,
+        markerscale=1.8,
     )

@@ -14,6 +14,8 @@ FIRST_ESTIMATE, BETWEEN_LINES = 8.0, 30.0  # seconds
 
 
 class TerminalProgress(Progress):
+    """Pass one as `progress=` to see what the `zoo` command shows while it works."""
+
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._status = ""

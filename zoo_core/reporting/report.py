@@ -4,10 +4,18 @@ import base64
 import json
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from zoo_core.interfaces.errors import ZooError, suggest
-from zoo_core.reporting import formats, shots
+from zoo_core.reporting import formats, shots, tables
+from zoo_core.reporting import per_class as by_class
+from zoo_core.reporting import wide as by_data_set
+from zoo_core.reporting.compare import Differences
+from zoo_core.reporting.figures import KINDS, rendered
+from zoo_core.reporting.notebook import Report
+from zoo_core.reporting.plots import plots_of
+from zoo_core.reporting.sheet import Sheet
 from zoo_core.reporting.summary import Block, Row, summarise
 from zoo_core.reporting.text import harmless
 from zoo_core.system.files import write_whole
@@ -20,70 +28,121 @@ def report(
     folders: str | Path | Iterable[str | Path],
     format: str = "table",
     *,
+    wide: bool = False,
+    per_class: bool = False,
+    compare: str | None = None,
     against: str | None = None,
     plots: str | Path | None = None,
+    plot_format: str | Iterable[str] = "png",
     notes: list[str] | None = None,
-) -> str:
-    """The runs under these folders as tables of means over seeds. `against="paper"` adds published scores.
+) -> Report:
+    """The runs under these folders as tables of means over seeds. The arguments are `zoo report`'s flags.
 
-    `plots` is a folder for each row's plots, as PNG files. What was left out is also appended to `notes`.
+    `plots` is a folder for each row's figures. What was left out is also appended to `notes`.
     """
-    if format not in FORMATS:
-        raise ZooError(f"No format is called '{format}'. {suggest(format, FORMATS)}")
+    kinds = [each.lower() for each in ([plot_format] if isinstance(plot_format, str) else plot_format)] or [
+        "png"
+    ]
+    for given, known in ((format, FORMATS), *((kind, KINDS) for kind in kinds)):
+        if given not in known:
+            raise ZooError(f"No format is called '{given}'. {suggest(given, known)}")
     if against not in (None, "paper"):
         raise ZooError(f"Runs can be set against 'paper', and not '{against}'.")
+    if per_class and (wide or compare) and format in ("csv", "json"):
+        raise ZooError(f"A {format.upper()} report holds one kind of table. Ask for --per-class on its own.")
     notes = [] if notes is None else notes
     blocks = summarise([folders] if isinstance(folders, str | Path) else list(folders), notes)
+    content = _Content(blocks, wide, per_class, compare, bool(against))
     if plots:
-        _save_plots(blocks, Path(plots))
-    if format in ("csv", "json"):
-        rows = formats.records(blocks, bool(against))
-        return harmless(formats.comma_separated(rows)) if format == "csv" else json.dumps(rows, indent=2)
-    sheets = [formats.sheet(block, bool(against)) for block in blocks]
-    footer = [
-        "Per-class accuracy in per cent: mean ± standard deviation over seeds. Only rows of one table can be compared."
-    ]
-    if any(row.baseline for block in blocks for row in block.rows.values()):
-        footer.append(
-            "Differences are paired by seed. Where the interval includes 0, these seeds cannot tell the change from noise."
-        )
-    footer += shots.lines_of(shots.curves_of(blocks))
+        _save_plots(blocks, Path(plots).expanduser(), kinds)
+    footer = content.footer(starred=format == "table")
     footer += notes[:20] + ([f"{len(notes) - 20} more runs are left out."] if notes[20:] else [])
-    if format == "html":
-        return harmless(formats.page(sheets, footer, _figures(blocks, footer)))
-    write = {"table": formats.terminal, "md": formats.markdown, "latex": formats.latex}[format]
-    return harmless(write(sheets, footer))
+    if format == "json":
+        text = json.dumps(content.records(), indent=2)
+    elif format == "csv":
+        text = formats.comma_separated(content.records())
+    elif format == "html":
+        sheets = content.sheets()
+        text = formats.page(
+            sheets, footer, _figures([] if wide or per_class else blocks, len(sheets), footer)
+        )
+    else:
+        text = {"table": formats.terminal, "md": formats.markdown, "latex": formats.latex}[format](
+            content.sheets(), footer
+        )
+    return Report.of(
+        harmless(text), content.sheets, content.records, content.footer(starred=False) + notes[:20]
+    )
+
+
+class _Content:
+    """The tables that were asked for, in any format."""
+
+    def __init__(
+        self, blocks: list[Block], wide: bool, per_class: bool, compare: str | None, against: bool
+    ) -> None:
+        self.blocks, self.per_class, self.against = blocks, per_class, against
+        self.wide = by_data_set.tables_of(blocks) if wide else None
+        self.compared = Differences(compare, blocks) if compare else None
+
+    def sheets(self) -> list[Sheet]:
+        classes = [by_class.sheet(block) for block in self.blocks if block.task] if self.per_class else []
+        if self.wide:
+            return [by_data_set.sheet(table, self.compared) for table in self.wide] + classes
+        return [tables.sheet(block, self.against, self.compared) for block in self.blocks] + classes
+
+    def records(self) -> list[dict[str, object]]:
+        if self.per_class:
+            return by_class.records(self.blocks)
+        if self.wide:
+            return by_data_set.records(self.wide, self.compared)
+        return tables.records(self.blocks, self.against, self.compared)
+
+    def footer(self, starred: bool) -> list[str]:
+        lines = [
+            "Per-class accuracy in per cent: mean ± standard deviation over seeds. Only rows of one table can be compared."
+        ]
+        if self.wide:
+            lines[0] += f" The best measured figure of each column is {'starred' if starred else 'in bold'}."
+        elif any(row.baseline for block in self.blocks for row in block.rows.values()):
+            lines.append(
+                "Differences from the full method are paired by seed. Where the interval includes 0, these seeds cannot tell the "
+                "change from noise."
+            )
+        return (
+            lines
+            + (self.compared.notes() if self.compared else [])
+            + shots.lines_of(shots.curves_of(self.blocks))
+        )
 
 
 def _plotted(block: Block) -> list[Row]:
-    return [row for row in formats.ranked(block) if row.runs]
+    return [row for row in tables.ranked(block) if row.runs]
 
 
-def save_shots_curve(blocks: list[Block], folder: Path) -> bool:
+def save_shots_curve(blocks: list[Block], folder: Path, kinds: Iterable[str] = ("png",)) -> bool:
     if curves := shots.curves_of(blocks):
-        write_whole(folder / "shots.png", shots.picture_of(curves))
+        for kind, content in rendered(partial(shots.plot, curves=curves), kinds).items():
+            write_whole(folder / f"shots.{kind}", content)
     return bool(curves)
 
 
-def _save_plots(blocks: list[Block], folder: Path) -> None:
-    from zoo_core.reporting.plots import draw
-
-    save_shots_curve(blocks, folder)
+def _save_plots(blocks: list[Block], folder: Path, kinds: list[str]) -> None:
+    save_shots_curve(blocks, folder, kinds)
     taken: set[str] = set()
     for row in (row for block in blocks for row in _plotted(block)):
         stem = re.sub(r"[^\w.+-]+", "_", Path(row.first["run"]).resolve().name)
         while stem in taken:
             stem += "+"
         taken.add(stem)
-        for name, picture in draw(row.first).items():
-            write_whole(folder / f"{stem}-{name}.png", picture)
+        for name, plot in plots_of(row.first).items():
+            for kind, content in rendered(plot, kinds).items():
+                write_whole(folder / f"{stem}-{name}.{kind}", content)
 
 
-def _figures(blocks: list[Block], footer: list[str]) -> list[list[tuple[str, dict[str, str]]]]:
-    """Plots of the first seed of each table's best rows."""
-    from zoo_core.reporting.plots import draw
-
-    figures: list[list[tuple[str, dict[str, str]]]] = [[] for _ in blocks]
+def _figures(blocks: list[Block], sheets: int, footer: list[str]) -> list[list[tuple[str, dict[str, str]]]]:
+    """For each sheet, plots of the first seed of its block's best rows."""
+    figures: list[list[tuple[str, dict[str, str]]]] = [[] for _ in range(sheets)]
     rows = sorted(
         (
             (rank, place, row)
@@ -94,14 +153,14 @@ def _figures(blocks: list[Block], footer: list[str]) -> list[list[tuple[str, dic
     )
     for _, place, row in rows[:PLOTTED_ROWS]:
         try:
-            pictures = {
-                name: f"data:image/png;base64,{base64.b64encode(png).decode()}"
-                for name, png in draw(row.first).items()
-            }
+            pictures = {name: rendered(plot, ["png"])["png"] for name, plot in plots_of(row.first).items()}
         except ZooError as error:
             footer += [] if str(error) in footer else [str(error)]
             continue
-        figures[place].append((f"Plots of {row.label}, seed {row.first['seed']}", pictures))
+        addresses = {
+            name: f"data:image/png;base64,{base64.b64encode(png).decode()}" for name, png in pictures.items()
+        }
+        figures[place].append((f"Plots of {row.label}, seed {row.first['seed']}", addresses))
     if len(rows) > PLOTTED_ROWS:
         footer.append(f"{PLOTTED_ROWS} rows are plotted here. `--plots DIR` draws every row.")
     return figures

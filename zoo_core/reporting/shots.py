@@ -1,8 +1,8 @@
 """H against the number of shots, across the tables of a report."""
 
-import io
+import textwrap
+from typing import Any
 
-from zoo_core.interfaces.errors import extra
 from zoo_core.reporting.summary import Block, inputs_of
 from zoo_core.reporting.text import printable
 
@@ -32,25 +32,20 @@ def lines_of(curves: Curves) -> list[str]:
     ]
 
 
-def picture_of(curves: Curves) -> bytes:
-    matplotlib = extra("matplotlib", "plots")
-    from matplotlib.figure import Figure
-
-    from zoo_core.reporting.plots import STYLE
-
-    with matplotlib.rc_context(STYLE):
-        figure, out = Figure((6.4, 4.4), dpi=130, layout="constrained"), io.BytesIO()
-        axes = figure.subplots()
-        for label, points in curves.items():
-            means, spreads = zip(*points.values(), strict=True)
-            axes.errorbar(list(points), means, spreads, marker="o", capsize=3, label=f" {printable(label)}")
-        ticks = sorted({shots for points in curves.values() for shots in points})
-        axes.set(
-            xticks=ticks,
-            xlabel="shots of each unseen class",
-            ylabel="H (%)",
-            title="Mean and deviation over seeds",
+def plot(figure: Any, curves: Curves) -> None:
+    labels = [textwrap.fill(f" {printable(label)}", 48) for label in curves]
+    figure.set_figheight(2.3 + 0.15 * sum(label.count("\n") + 1 for label in labels))
+    axes = figure.subplots()
+    for label, points in zip(labels, curves.values(), strict=True):
+        means, spreads = zip(*points.values(), strict=True)
+        axes.errorbar(
+            list(points), means, spreads, marker="o", markersize=3, capsize=2, linewidth=1, label=label
         )
-        axes.legend()
-        figure.savefig(out, format="png")
-    return out.getvalue()
+    ticks = sorted({shots for points in curves.values() for shots in points})
+    axes.set(
+        xticks=ticks,
+        xlabel="shots of each unseen class",
+        ylabel="H (%)",
+        title="Mean and deviation over seeds",
+    )
+    figure.legend(loc="outside lower left")

@@ -81,6 +81,11 @@ class Block:
 
     title: str
     rows: dict[tuple[Any, ...], Row] = field(default_factory=dict)
+    data: str = ""  # the two halves of the title, less what the inputs are
+    protocol: str = ""
+    task: tuple[
+        Any, ...
+    ] = ()  # equal where the test rows, class vectors and protocol are, from photos, maps or features
 
 
 def _combination(entry: Record) -> tuple[Any, ...]:
@@ -90,13 +95,27 @@ def _combination(entry: Record) -> tuple[Any, ...]:
 
 def inputs_of(data: Record) -> str:
     """The class vectors' name, and the feature files' if they were chosen among several."""
-    return ", ".join(filter(None, [data["semantics"], " + ".join(data.get("feature_files", []))]))
+    return ", ".join(
+        filter(
+            None,
+            [data.get("semantics_label") or data["semantics"], " + ".join(data.get("feature_files", []))],
+        )
+    )
 
 
 def setting_of(result: Record) -> str:
     """What training was given beside the seen classes' rows, to go at the end of a title."""
     pool, shots = (result.get("setting", {}).get(key) for key in ("unlabelled", "shots"))
     return (f", {POOLS[pool]}" if pool else "") + (f", {shots} shot{'s' * (shots > 1)}" if shots else "")
+
+
+def _block_of(result: Record) -> Block:
+    data, protocol = result["data"], RULES[result["selection"]] + setting_of(result)
+    inputs = [each for each in ("photos", "maps") if each in data["fingerprints"]]
+    made_up = ["synthetic"] * (data["version"] == "synthetic")
+    title = f"{data['name']} ({', '.join([inputs_of(data), *inputs, *made_up])}), {protocol}"
+    task = (protocol, *sorted(pair for pair in data["fingerprints"].items() if pair[0] not in inputs))
+    return Block(title, {}, f"{data['name']} ({', '.join([inputs_of(data), *made_up])})", protocol, task)
 
 
 def summarise(folders: Iterable[str | Path], notes: list[str]) -> list[Block]:
@@ -106,12 +125,7 @@ def summarise(folders: Iterable[str | Path], notes: list[str]) -> list[Block]:
     for result, entry in _runs(folders, notes, lost):
         data = result["data"]
         key = (*sorted(data["fingerprints"].items()), (result["selection"], setting_of(result)))
-        title = f"{data['name']} ({inputs_of(data)}" + "".join(
-            f", {each}" for each in ("photos", "maps") if each in data["fingerprints"]
-        )
-        title += f"{', synthetic' if data['version'] == 'synthetic' else ''}), {RULES[result['selection']]}"
-        title += setting_of(result)
-        block = blocks.setdefault(key, Block(title))
+        block = blocks.setdefault(key, _block_of(result))
         variant = entry["variant"] if entry.get("ablation") else None
         label = f"{entry['family']}: {variant}" if variant else _label(result)
         row = block.rows.setdefault(

@@ -22,8 +22,62 @@ def listing_text(found: dict[str, list[Record]]) -> str:
     return _sections(*((titles.get(kind, kind.capitalize()), _records(rows)) for kind, rows in found.items()))
 
 
-def info_text(about: Record) -> str:
-    return {"method": _method, "part": _part, "dataset": _dataset}[about["kind"]](about)
+def info_text(about: Record, whole: bool = False) -> str:
+    return {"method": _method if whole else _method_in_short, "part": _part, "dataset": _dataset}[
+        about["kind"]
+    ](about)
+
+
+def _method_in_short(about: Record) -> str:
+    def slots(*roles: str, but: bool = False) -> str:
+        pairs = ([each["slot"], each["use"]] for each in about["parts"] if (each["role"] in roles) != but)
+        return ", ".join("=".join(dict.fromkeys(pair)) for pair in pairs)
+
+    epochs = {each["key"]: each["value"] for each in about["settings"]}
+    stages = [
+        f"{each['slot']} ({epochs[each['slot'] + '.epochs']} epochs)"
+        for each in about["parts"]
+        if each["role"] == "stage"
+    ]
+    published = [f"{row['dataset']} {row['harmonic']:.1f}" for row in about["published"] if "harmonic" in row]
+    facts = [
+        ["Source", about["source"]],
+        [
+            "Presets",
+            "; ".join(
+                f"{name} ({', '.join(sets)})" if sets else name for name, sets in about["presets"].items()
+            ),
+        ],
+        ["Input", about["input"]],
+        ["Parts", slots("loss", "stage", but=True)],
+        ["Losses", slots("loss")],
+        ["Stages", ", ".join(stages)],
+        ["Published H", ", ".join(published) + " (not measured here)" * bool(published)],
+    ]
+    more = f"--all adds every setting of {about['preset']} and the departures from the paper"
+    return _sections(
+        ("", paragraph(about["summary"], f"{about['name']}: ", "  ")),
+        ("", table(each for each in facts if each[1])),
+        ("", paragraph(more + (", and --bibtex gives the citation." if about["bibtex"] else "."))),
+    )
+
+
+def diff_text(found: Record) -> str:
+    """Each section that differs, as a table of keys and the two values."""
+    head = table([["A", found["first"]], ["B", found["second"]]], "")
+    sections = [
+        (
+            name.capitalize(),
+            table([["", "A", "B"], *([key, *map(_shown, pair)] for key, pair in found[name].items())]),
+        )
+        for name in ("recipe", "data", "run", "scores")
+        if found.get(name)
+    ]
+    return _sections(("", head), *sections, ("", "" if found["recipe"] else "The recipes are the same."))
+
+
+def _shown(value: object) -> object:
+    return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1e4 else value
 
 
 def _method(about: Record) -> str:
@@ -38,7 +92,9 @@ def _method(about: Record) -> str:
     switches = [f"  {what}\n    {flags}" for what, flags in about["switches"].items()]
     return _sections(
         (paragraph(about["summary"], f"{about['name']}: "), paragraph(about["source"]) or " "),
+        ("", paragraph(about["idea"])),
         ("", f"Presets: {'; '.join(presets)}" if presets else ""),
+        ("", paragraph(about["adapted"] or "")),
         ("Parts", table([part["slot"], part["use"], part["summary"]] for part in about["parts"])),
         (f"Settings of the preset {chosen}; change one with --set KEY=VALUE", _records(about["settings"])),
         (
@@ -126,7 +182,8 @@ def data_text(reports: list[Record]) -> str:
     return _sections(*sections)
 
 
-def result_text(result: Record) -> str:
+def result_parts(result: Record) -> tuple[str, list[list[str]], list[list[str]]]:
+    """A title, the table of scores, and further facts."""
     rule = RULES[result["selection"]]
     label = result["method"] + (f" with {result['features']} features" if result["features"] else "")
     label += " (adapted)" if result["adapted"] else ""
@@ -155,4 +212,9 @@ def result_text(result: Record) -> str:
         ["Run", result["run"]],
         *(["Note", note] for note in result["notes"]),
     ]
+    return title, rows, facts
+
+
+def result_text(result: Record) -> str:
+    title, rows, facts = result_parts(result)
     return f"{title}\n\n{table(rows)}\n\n{table(facts, indent='')}"

@@ -12,7 +12,7 @@ from zoo_core.runs.folder import RunFolder
 from zoo_core.runs.protocol import Trained
 from zoo_core.runs.result import FORMAT
 
-PLOTTED_CLASSES, PLOTTED_ROWS = 8, 40
+PLOTTED_CLASSES, PLOTTED_ROWS, COMPONENTS = 8, 40, 32
 
 
 def write_test_outputs(
@@ -25,13 +25,14 @@ def write_test_outputs(
         "prediction": evaluation.predictions.at(trained.fitted.calibration),
     }
     outputs |= {"curve_unseen": unseen, "curve_seen": seen} | _projected(trained, test_rows)
+    outputs |= {} if evaluation.confidence is None else {"confidence": evaluation.confidence}
     arrays = {key: np.ascontiguousarray(value) for key, value in outputs.items()}
     folder.write("test/outputs.safetensors", save(arrays, {"format": str(FORMAT)}))
 
 
 @torch.no_grad()
 def _projected(trained: Trained, test_rows: Labelled[Inputs]) -> dict[str, np.ndarray]:
-    """Real and synthetic embeddings of a few unseen classes, on their two leading principal components."""
+    """Real and synthetic embeddings of a few unseen classes, on their leading principal components."""
     model = trained.fitted.model
     truth = test_rows.labels.numpy()
     classes = np.unique(truth[truth >= model.sizes.seen])[:PLOTTED_CLASSES]
@@ -47,6 +48,6 @@ def _projected(trained: Trained, test_rows: Labelled[Inputs]) -> dict[str, np.nd
             trained.data.class_vectors, torch.from_numpy(labels).to(model.device)
         )
         both = torch.cat([real, model.parts.embed(made)["embedding"]]).cpu()
-        axes = torch.pca_lowrank(both, min(6, *both.shape))[2][:, :2]
-    flat = torch.nn.functional.pad((both - both.mean(0)) @ axes, (0, 2 - axes.shape[1])).numpy()
+        axes = torch.pca_lowrank(both, min(COMPONENTS, *both.shape))[2]
+    flat = torch.nn.functional.pad((both - both.mean(0)) @ axes, (0, max(0, 2 - axes.shape[1]))).numpy()
     return {"flat_label": labels, "flat_real": flat[: len(rows)], "flat_synthetic": flat[len(rows) :]}

@@ -116,5 +116,7 @@ def test(fitted: FittedModel, rows: Labelled[Inputs], progress: Progress) -> Eva
     chunks, labels = map(noted, fitted.scores(rows.inputs, progress, zsl=True)), np.asarray(rows.labels)
     predictions = Predictions.of(chunks, fitted.seen, fitted.calibration)
     hits = predictions.at(fitted.calibration) == labels
-    error = calibration_error(np.concatenate(confidence), hits) if confidence else None
-    return Evaluation(predictions, labels, fitted.seen, error)
+    if not confidence:
+        return Evaluation(predictions, labels, fitted.seen)
+    top = np.concatenate(confidence)
+    return Evaluation(predictions, labels, fitted.seen, top, calibration_error(top, hits))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
+from typing import Any
 
 from zoo_core.data.dataset import Dataset
 from zoo_core.evaluation import zero_shot
@@ -25,6 +26,7 @@ from zoo_core.runs.notes import score_notes
 from zoo_core.runs.protocol import Trained
 from zoo_core.runs.resolve import ResolvedRun
 from zoo_core.runs.result import Accuracies, Result, SettingFacts, Validated, fields_of
+from zoo_core.runs.tracking import Trackers
 from zoo_core.system.memory import is_out_of_memory
 from zoo_core.training.checkpoints import Checkpoints
 from zoo_core.training.log import appender
@@ -39,6 +41,7 @@ def training_in(
     hardware: Hardware,
     progress: Progress,
     keep_checkpoints: bool,
+    trackers: Trackers,
 ) -> Iterator[Trainer]:
     """Record the run in its folder, which the caller has claimed, and yield a trainer that logs and saves there."""
     recipe = run.recipe
@@ -53,8 +56,14 @@ def training_in(
         + f"{hardware.device.type}, {hardware.precision}"
     )
     checkpoints = Checkpoints(folder.checkpoints, keep_checkpoints)
-    with _explained(recipe, folder, registry, hardware):
-        yield Trainer(registry, hardware, run.seed, progress, appender(folder.log), checkpoints)
+    append = appender(folder.log)
+
+    def log(record: dict[str, Any]) -> None:
+        append(record)
+        trackers.log(record)
+
+    with _explained(recipe, folder, registry, hardware), trackers.following(run, folder):
+        yield Trainer(registry, hardware, run.seed, progress, log, checkpoints)
     if not keep_checkpoints:
         folder.drop_checkpoints()
 

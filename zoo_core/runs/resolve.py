@@ -12,19 +12,20 @@ from zoo_core.data.settings import Setting, evidence_of
 from zoo_core.data.splits import can_validate
 from zoo_core.evaluation.selection import RULES
 from zoo_core.interfaces.errors import ZooError, refuse, suggest
-from zoo_core.interfaces.part import Sizes
+from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.progress import Progress
-from zoo_core.model.network import Model
-from zoo_core.recipes.check import Wiring, check_evidence
+from zoo_core.recipes.check import Wiring, check_evidence, needs_of
 from zoo_core.recipes.recipe import Recipe
 from zoo_core.recipes.resolve import ResolvedRecipe, resolve
 from zoo_core.registry.catalogue import DatasetEntry, catalogue
 from zoo_core.registry.plugins import Registry
+from zoo_core.runs.completion import untrained_model, way_to_complete
 from zoo_core.runs.config import RunConfig
 from zoo_core.runs.evidence import check_pool
 from zoo_core.runs.notes import run_notes, setting_notes
 from zoo_core.runs.protocol import check_rows
 from zoo_core.runs.result import FORMAT, DataFacts
+from zoo_core.training.trainer import Trainer
 
 
 class ResolvedRun(BaseModel):
@@ -49,23 +50,21 @@ def resolve_recipe(config: RunConfig, registry: Registry) -> ResolvedRecipe:
     """With every check that needs no data."""
     if config.select not in RULES:
         raise ZooError(f"No selection rule is called '{config.select}'. {suggest(config.select, RULES)}")
-    resolved, notes = resolve(config, name_of(config.dataset, registry), registry), []
+    dataset, notes = name_of(config.dataset, registry), []
+    try:
+        resolved = resolve(config, dataset, registry)
+        for link in resolved.recipe.chain():
+            if Wiring(link, registry).untrained():
+                model = untrained_model(link, registry)
+                model.refuse_untrained_parts()
+                if link is not resolved.recipe and not model.learns("embedder"):
+                    notes.append(
+                        f"{link.name} learns no embedding, so --features passes on its scaled features alone."
+                    )
+    except ZooError as error:
+        raise ZooError(f"{error}{way_to_complete(config, dataset, registry)}") from error
     if Setting.asked(config.unlabelled, config.shots).unlabelled:
         check_pool(resolved.recipe, registry)
-    for link in resolved.recipe.chain():
-        if Wiring(link, registry).untrained():  # only a built part can tell whether it has weights
-            model = Model(
-                link,
-                Sizes(features=8, attributes=8, seen=3, classes=4, positions=4),
-                registry,
-                0,
-                losses=False,
-            )
-            model.refuse_untrained_parts()
-            if link is not resolved.recipe and not model.learns("embedder"):
-                notes.append(
-                    f"{link.name} learns no embedding, so --features passes on its scaled features alone."
-                )
     return replace(resolved, notes=resolved.notes + notes)
 
 
@@ -108,7 +107,11 @@ def resolve_run(
         )
     refuse(f"{data.name} cannot be run so", setting.problems(data))
     no_rows = replace(setting.final(data, config.seed), train=data.trainval[:0])
-    check_evidence(recipe, evidence_of(no_rows, data).offers(), registry)
+    check_evidence(recipe, (evidence := evidence_of(no_rows, data)).offers(), registry)
+    if "shared space" in needs_of(
+        recipe, registry
+    ):  # building it shows whether its parts leave the space whole
+        Trainer(registry, Hardware.choose("cpu")).build(recipe, replace(evidence, unlabelled=evidence.inputs))
     notes = run_notes(resolved, data, registry) + setting_notes(setting, data)
     check_rows(recipe, data, registry)
     if config.select == "val" and can_validate(data):

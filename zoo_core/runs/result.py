@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
+
+from zoo_core.interfaces.errors import extra
 
 if TYPE_CHECKING:
     from zoo_core.evaluation.metrics import Metrics
@@ -47,6 +50,7 @@ class DataFacts(BaseModel):
     fingerprints: dict[str, str]
     feature_files: list[str] = []
     pool_location: str = ""
+    semantics_label: str = ""  # where `semantics` would mislead
 
 
 class SettingFacts(BaseModel):
@@ -88,6 +92,29 @@ class Result(Scores):
     published: dict[str, float] | None  # the paper's scores, if this is the paper's data
     published_note: str
     notes: list[str]
+
+    def to_frame(self) -> Any:
+        """A pandas data frame of one row: what was run, and the test scores. `pandas.concat` joins several."""
+        facts = {"method": self.method, "dataset": self.data.name, "semantics": self.data.semantics}
+        keys = (
+            "preset",
+            "seed",
+            "selection",
+            "unseen",
+            "seen",
+            "harmonic",
+            "zsl",
+            "ausuc",
+            "epoch",
+            "seconds",
+            "run",
+        )
+        row = facts | self.setting.model_dump() | {key: getattr(self, key) for key in keys}
+        return extra("pandas", "notebook").DataFrame([row])
+
+    def _repr_html_(self) -> str:
+        """For a notebook. It is looked up by name, since what people read is built on runs and not the other way."""
+        return import_module("zoo_core.reporting.notebook").result_html(self.model_dump())
 
 
 def fields_of(metrics: Metrics) -> dict[str, Any]:

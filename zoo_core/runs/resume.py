@@ -1,6 +1,7 @@
 """`zoo resume` and `zoo eval`: taking a stored run up again."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from zoo_core.data.settings import Setting, held_out_of
@@ -18,6 +19,7 @@ from zoo_core.runs.resolve import ResolvedRun, load_again
 from zoo_core.runs.result import Result, fields_of
 from zoo_core.runs.run import execute
 from zoo_core.runs.saved import open_model
+from zoo_core.runs.tracking import Trackers
 
 CHANGED = "The zoo, a plugin or a weights file changed before this run was resumed, so it may differ from an unbroken run."
 
@@ -29,12 +31,14 @@ def resume(
     dataset: str | Path | None = None,
     data_dir: str | Path | None = None,
     device: str = "auto",
+    track: str | Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Result:
     """Take a run up where it stopped, or train a run for more `epochs`. A finished run is left as it is."""
     started, progress = time.perf_counter(), progress or Progress()
     folder, registry = RunFolder(run), Registry()
     folder.read("run.json", ResolvedRun)
+    trackers = Trackers(track, registry, progress)
     with folder.claimed():
         stored = folder.read("run.json", ResolvedRun)
         stored.recipe = with_defaults(stored.recipe, registry)
@@ -60,7 +64,7 @@ def resume(
             resolved = resolved.model_copy(
                 update={"code": f"{resolved.code[:12]}{code[:12]}", "notes": [*resolved.notes, CHANGED]}
             )
-        return execute(resolved, data, folder, registry, hardware, progress, started)
+        return execute(resolved, data, folder, registry, hardware, progress, started, trackers)
 
 
 def _on_hardware(resolved: ResolvedRun, device: str) -> tuple[ResolvedRun, Hardware]:

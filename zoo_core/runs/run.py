@@ -19,6 +19,7 @@ from zoo_core.runs.records import result_of, training_in
 from zoo_core.runs.resolve import ResolvedRun, load_data, resolve_recipe, resolve_run
 from zoo_core.runs.result import Result
 from zoo_core.runs.saved import Stored
+from zoo_core.runs.tracking import Trackers
 
 
 def run(
@@ -41,6 +42,7 @@ def run(
     device: str = "auto",
     precision: str = "auto",
     out: str | Path | None = None,
+    track: str | Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Result:
     """Train a method or recipe file on a data set and score it. The arguments are `zoo run`'s flags."""
@@ -60,10 +62,11 @@ def run(
     checked, hardware = resolve_recipe(config, registry), Hardware.choose(device, precision)
     if out:
         RunFolder(out).check_free()
+    trackers = Trackers(track, registry, progress)
     data = load_data(config, checked.recipe, registry, progress)
     resolved = resolve_run(config, checked, data, registry, Identities(registry).code(checked.recipe))
     with RunFolder.created(out, f"{checked.recipe.name}-{data.name}") as folder:
-        return execute(resolved, data, folder, registry, hardware, progress, started)
+        return execute(resolved, data, folder, registry, hardware, progress, started, trackers)
 
 
 def execute(
@@ -74,11 +77,12 @@ def execute(
     hardware: Hardware,
     progress: Progress,
     started: float,
+    trackers: Trackers,
     keep_checkpoints: bool = True,
 ) -> Result:
     """Validate, refit, test once and save. A resumed run comes here too, and finds its checkpoints in the folder."""
     recipe, setting = run.recipe, run.setting
-    with training_in(folder, run, registry, hardware, progress, keep_checkpoints) as trainer:
+    with training_in(folder, run, registry, hardware, progress, keep_checkpoints, trackers) as trainer:
         candidates = protocol.validate(recipe, data, setting, trainer) if run.selection == "val" else []
         if run.selection == "test":
             trained = protocol.fit_oracle(recipe, data, setting, trainer)
@@ -99,12 +103,13 @@ def execute(
     return result
 
 
-def dry_run(out: str | None = None, **flags: Any) -> dict[str, Any]:
+def dry_run(out: str | None = None, track: Sequence[str] = (), **flags: Any) -> dict[str, Any]:
     """`zoo run --dry-run`: every check that needs no data."""
     config = RunConfig.of(**flags)
     recipe = resolve_recipe(config, Registry()).recipe
     if out:
         RunFolder(out).check_free()
+    Trackers(track, Registry(), Progress())
     hardware = Hardware.choose(config.device, config.precision).describe()
     return {
         "preset": recipe.preset,

@@ -1,6 +1,6 @@
 """`zoo ablate`: a method beside variants of itself, under shared seeds."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from zoo_core.interfaces.progress import Progress
 from zoo_core.recipes.document import Document
 from zoo_core.registry.plugins import Registry
 from zoo_core.runs.config import RunConfig
-from zoo_core.studies.plan import Sweep, Variant, names
+from zoo_core.studies.plan import Execution, Sweep, Variant, names
 from zoo_core.studies.sweep import carry_out
 
 FULL = "full"
@@ -25,6 +25,8 @@ def ablate(
     seeds: Iterable[int] = (0, 1, 2),
     ray: str | None = None,
     gpu_share: float = 1.0,
+    track: str | Sequence[str] = (),
+    skip_invalid: bool = False,
     progress: Progress | None = None,
     **shared: Any,
 ) -> list[dict[str, Any]]:
@@ -56,4 +58,6 @@ def ablate(
     sweep = Sweep(
         [str(method)], names(datasets), list(seeds), [Variant(FULL), *variants], RunConfig.of(**shared)
     )
-    return carry_out(sweep, Path(out), ray, gpu_share, registry, progress or Progress())
+    return carry_out(
+        sweep, Path(out), Execution(ray, gpu_share, track, skip_invalid), registry, progress or Progress()
+    )

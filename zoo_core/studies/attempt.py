@@ -12,6 +12,7 @@ from zoo_core.registry.plugins import Registry
 from zoo_core.runs.folder import RunFolder
 from zoo_core.runs.resolve import ResolvedRun
 from zoo_core.runs.run import execute
+from zoo_core.runs.tracking import Trackers
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,9 @@ class PendingRun:
     folder: RunFolder
 
 
-def attempt(pending: PendingRun, registry: Registry, device: str, progress: Progress) -> str | None:
+def attempt(
+    pending: PendingRun, registry: Registry, device: str, progress: Progress, trackers: Trackers
+) -> str | None:
     """Start or resume it. Returns what went wrong, if anything did."""
     run, folder = pending.run, pending.folder
     try:
@@ -37,6 +40,7 @@ def attempt(pending: PendingRun, registry: Registry, device: str, progress: Prog
                     hardware,
                     progress,
                     time.perf_counter(),
+                    trackers,
                     keep_checkpoints=False,
                 )
     except ZooError as error:

@@ -20,6 +20,7 @@ from zoo_core.runs.folder import LOCK, RunFolder
 from zoo_core.runs.resolve import ResolvedRun
 from zoo_core.runs.result import Result
 from zoo_core.runs.saved import link_backbone
+from zoo_core.runs.tracking import Trackers
 from zoo_core.studies.attempt import PendingRun, attempt
 from zoo_core.studies.sending import Contents, contents_of, received
 from zoo_core.system.files import cache_dir, write_whole
@@ -120,7 +121,10 @@ def _work(
         write_whole(path, source)
     folder = RunFolder(tempfile.mkdtemp(prefix="zoo-run-"))
     try:
-        error = attempt(PendingRun(run, data, folder), Registry(files=files), device, Progress())
+        registry, progress = Registry(files=files), Progress()
+        error = attempt(
+            PendingRun(run, data, folder), registry, device, progress, Trackers((), registry, progress)
+        )
         wanted = (path for path in folder.path.rglob("*") if path.is_file() and path.name != LOCK)
         return {} if error else {
             path.relative_to(folder.path).as_posix(): path.read_bytes() for path in wanted

@@ -56,3 +56,13 @@ class Sweep:
 
 def names(given: str | Path | Iterable[str | Path]) -> list[str]:
     return list(dict.fromkeys(map(str, [given] if isinstance(given, str | Path) else given)))
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How a sweep is carried out. None of it changes a run."""
+
+    ray: str | None = None
+    gpu_share: float = 1.0
+    track: str | Sequence[str] = ()
+    skip_invalid: bool = False

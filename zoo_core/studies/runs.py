@@ -11,24 +11,26 @@ from typing import Any
 from zoo_core.data.catalogue.store import Store
 from zoo_core.data.dataset import Dataset
 from zoo_core.data.load import locate
-from zoo_core.interfaces.errors import Stopped, ZooError
+from zoo_core.interfaces.errors import Stopped, ZooError, refuse, some
 from zoo_core.interfaces.progress import Progress
 from zoo_core.recipes.identity import Identities, named_files
 from zoo_core.recipes.recipe import Recipe
+from zoo_core.recipes.resolve import ResolvedRecipe
 from zoo_core.registry.catalogue import DatasetEntry
 from zoo_core.registry.plugins import Registry
 from zoo_core.runs import MANIFEST
 from zoo_core.runs.config import RunConfig
 from zoo_core.runs.folder import RunFolder
 from zoo_core.runs.resolve import load_data, resolve_recipe, resolve_run
+from zoo_core.runs.tracking import Trackers
 from zoo_core.studies.attempt import PendingRun, attempt
 from zoo_core.studies.manifest import Entry
-from zoo_core.studies.plan import Sweep
+from zoo_core.studies.plan import Execution, Sweep
 
 
 @dataclass
 class SweepRuns:
-    """A combination that cannot even be set up is an entry with an error, like a run that fails."""
+    """A combination that cannot even be set up stops the sweep, or if it is skipped is an entry with an error."""
 
     sweep: Sweep
     out: Path
@@ -42,25 +44,38 @@ class SweepRuns:
     _runs: dict[str, PendingRun] = field(default_factory=dict)
     _data: dict[Any, Dataset | ZooError] = field(default_factory=dict)
 
-    def resolve(self) -> None:
+    def resolve(self, skip_invalid: bool) -> None:
+        """Every recipe is checked before any data loads, and then against its data before anything runs."""
         sweep, identities = self.sweep, Identities(self.registry)
         shared = json.dumps(asdict(replace(sweep.shared, device="")), default=str)
+        asked: list[tuple[Entry, RunConfig, ResolvedRecipe | ZooError]] = []
         for dataset, method, variant in product(sweep.datasets, sweep.methods, sweep.variants):
             config = variant.applied(replace(sweep.shared, method=method, dataset=dataset))
             words = " ".join(f"{key}={value}" for key, value in variant.changes.items())
             entry: Entry = {"method": config.method, "dataset": dataset, "variant": variant.name or words}
             entry |= {"ablation": bool(variant.name), "family": method, "flags": _short_hash(shared)}
             try:
-                self.entries += [entry | each for each in self._seeds(config, identities)]
+                asked.append((entry, config, resolve_recipe(config, self.registry)))
+            except ZooError as error:
+                asked.append((entry, config, error))
+        if not skip_invalid:
+            _refuse(
+                [entry | {"error": str(found)} for entry, _, found in asked if isinstance(found, ZooError)],
+                len(asked) > 1,
+            )
+        for entry, config, checked in asked:
+            try:
+                if isinstance(checked, ZooError):
+                    raise checked
+                self.entries += [entry | each for each in self._seeds(config, checked, identities)]
             except ZooError as error:
                 self.entries += [
                     entry | {"seed": seed, "run": "", "error": str(error)} for seed in sweep.seeds
                 ]
-        if not self._runs:
-            raise ZooError(self.entries[0]["error"])
+        if not (skip_invalid and self._runs):
+            _refuse([entry for entry in self.entries if entry["error"]], bool(self._runs))
 
-    def _seeds(self, config: RunConfig, identities: Identities) -> list[Entry]:
-        checked = resolve_recipe(config, self.registry)
+    def _seeds(self, config: RunConfig, checked: ResolvedRecipe, identities: Identities) -> list[Entry]:
         data, code = self._load(config, checked.recipe), identities.code(checked.recipe)
         runs = [
             resolve_run(replace(config, seed=seed), checked, data, self.registry, code)
@@ -122,7 +137,7 @@ class SweepRuns:
             return [typed, *([Store(found, config.data_dir).folder] if found.files else [])]
         return [self.out / MANIFEST]  # nothing on disk vouches for a plugin's, so it is always loaded
 
-    def run(self, ray: str | None, gpu_share: float) -> None:
+    def run(self, how: Execution, trackers: Trackers) -> None:
         due, device = (
             [each for each in self._runs.values() if not each.folder.result.exists()],
             self.sweep.shared.device,
@@ -130,14 +145,16 @@ class SweepRuns:
         self.progress.say(
             f"{len(self._runs)} runs, of which {len(self._runs) - len(due)} have finished already."
         )
-        if ray and due:
+        if how.ray and due:
             from zoo_core.studies.cluster import run_on_ray
 
-            outcomes = run_on_ray(due, ray, self.registry, device, gpu_share, self.progress)
+            outcomes = run_on_ray(due, how.ray, self.registry, device, how.gpu_share, self.progress)
         else:
-            outcomes = ((each, attempt(each, self.registry, device, self.progress)) for each in due)
+            outcomes = ((each, attempt(each, self.registry, device, self.progress, trackers)) for each in due)
         try:
             for number, (pending, error) in enumerate(outcomes, 1):
+                if how.ray and not error:
+                    trackers.catch_up(pending.run, pending.folder)
                 name = pending.folder.path.name
                 self.progress.say(f"[{number}/{len(due)}] {name}: {f'failed: {error}' if error else 'done'}")
                 for entry in self.entries if error else ():
@@ -146,6 +163,18 @@ class SweepRuns:
             raise Stopped(
                 getattr(stop, "signal", 2), "Stopped. Repeat the command, and it goes on from here."
             ) from None
+
+
+def _refuse(invalid: list[Entry], has_others: bool) -> None:
+    """Each cause once, after the combinations that it stops."""
+    stopped: dict[str, dict[str, None]] = {}
+    for entry in invalid:
+        label = f"{entry['method']} on {entry['dataset']}" + f" ({entry['variant']})" * bool(entry["variant"])
+        stopped.setdefault(entry["error"].replace("\n", "\n  "), {})[label] = None
+    refuse(
+        "Nothing was run. Correct these" + ", or leave them out with --skip-invalid" * has_others,
+        [f"{some(list(labels), 3)}: {cause}" for cause, labels in stopped.items()],
+    )
 
 
 def _short_hash(text: str) -> str:

@@ -14,7 +14,7 @@ from zoo_core.registry.plugins import Registry
 from zoo_core.registry.sources import source_files
 from zoo_core.runs.config import RunConfig
 from zoo_core.studies.manifest import read_manifest, restarts, stamp_of, write_manifest
-from zoo_core.studies.plan import Sweep, Variant, names
+from zoo_core.studies.plan import Execution, Sweep, Variant, names
 
 MOST_RUNS = 100_000
 
@@ -28,6 +28,8 @@ def sweep(
     grid: Mapping[str, Sequence[Any]] | None = None,
     ray: str | None = None,
     gpu_share: float = 1.0,
+    track: str | Sequence[str] = (),
+    skip_invalid: bool = False,
     progress: Progress | None = None,
     **shared: Any,
 ) -> list[dict[str, Any]]:
@@ -35,6 +37,7 @@ def sweep(
 
     A key of `grid` is a setting (as for `set`), a slot (as for `use`), or one of preset, semantics, input,
     features, epochs, select, unlabelled and shots. `shared` are `run`'s arguments, for every run.
+    If any combination cannot run, nothing does, unless `skip_invalid` is set.
     """
     grid = grid or {}
     size = 1
@@ -46,11 +49,13 @@ def sweep(
         )
     variants = [Variant(changes=dict(zip(grid, values, strict=True))) for values in product(*grid.values())]
     asked = Sweep(names(methods), names(datasets), list(seeds), variants, RunConfig.of(**shared))
-    return carry_out(asked, Path(out), ray, gpu_share, Registry(), progress or Progress())
+    return carry_out(
+        asked, Path(out), Execution(ray, gpu_share, track, skip_invalid), Registry(), progress or Progress()
+    )
 
 
 def carry_out(
-    sweep: Sweep, out: Path, ray: str | None, gpu_share: float, registry: Registry, progress: Progress
+    sweep: Sweep, out: Path, how: Execution, registry: Registry, progress: Progress
 ) -> list[dict[str, Any]]:
     size = len(sweep.methods) * len(sweep.datasets) * len(sweep.seeds) * len(sweep.variants)
     if not 0 < size <= MOST_RUNS:
@@ -67,16 +72,17 @@ def carry_out(
             progress.say(f"All {len(entries)} runs have finished already.")
             return entries
 
+    from zoo_core.runs.tracking import Trackers
     from zoo_core.studies.runs import SweepRuns
 
-    runs = SweepRuns(sweep, out, registry, progress)
-    runs.resolve()
+    runs, trackers = SweepRuns(sweep, out, registry, progress), Trackers(how.track, registry, progress)
+    runs.resolve(how.skip_invalid)
     for cause in restarts(out, runs.entries, runs.sources):
         progress.say(cause)
     record = (out, runs.entries, stamp_of(asked, [*sources, *runs.read]), list(runs.read), runs.sources)
     write_manifest(*record)
     try:
-        runs.run(ray, gpu_share)
+        runs.run(how, trackers)
     finally:
         write_manifest(*record)
     return runs.entries

@@ -25,6 +25,7 @@ from zoo_core.recipes.config import RecipeConfig
 from zoo_core.recipes.recipe import Recipe
 from zoo_core.recipes.resolve import resolve
 from zoo_core.registry.plugins import Registry
+from zoo_core.runs.tracking import tracker_class
 from zoo_core.testing.host import hosts, tiny_evidence
 from zoo_core.testing.tape import Tape
 from zoo_core.training.checkpoints import Checkpoints
@@ -89,6 +90,8 @@ def check_plugin(*names: str) -> list[dict[str, Any]]:
             try:
                 if kind == "method":
                     resolve(RecipeConfig(item), None, registry)
+                elif kind == "tracker":
+                    tracker_class(item, registry)
                 else:
                     exports = check_part(kind, item, None, registry)
             except (AssertionError, ZooError) as error:

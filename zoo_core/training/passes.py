@@ -122,5 +122,5 @@ class TrainingPass:
             f"The loss '{fault.loss}' became {fault.value} in step '{fault.step}', iteration {iteration + 1} of "
             f"epoch {self.position.epoch + 1} (stage '{stage}', {self.name} pass). "
             + (f"That came from the {parts.describe(source)}. " if source in parts else "")
-            + "Lower the learning rate or the loss's weight with --set; `zoo info` lists the keys."
+            + "Lower the learning rate or the loss's weight with --set; `zoo info METHOD --all` lists the keys."
         )

@@ -1,8 +1,6 @@
 """Methods that look for each attribute in the regions of a photo: DAZLE, TransZero and PSVMA."""
 
-from pathlib import Path
-
-from zoo_core.interfaces.hooks import PartEntry, hookimpl
+from zoo_core.interfaces.hooks import hooks_for
 
 PARTS = [
     ("embedder", "dense_attention", "dazle:DenseAttention", "DAZLE's attention of each attribute over a map"),
@@ -38,12 +36,4 @@ PARTS = [
     ("loss", "debias", "losses:Debias", "Keeps seen classes' scores from being higher or wider spread"),
 ]
 
-
-@hookimpl
-def zoo_parts() -> list[PartEntry]:
-    return [PartEntry(role, name, f"{__name__}.{target}", summary) for role, name, target, summary in PARTS]
-
-
-@hookimpl
-def zoo_recipes() -> list[Path]:
-    return sorted(Path(__file__).parent.glob("recipes/*.toml"))
+zoo_parts, zoo_recipes = hooks_for(__name__, PARTS)

@@ -1,8 +1,6 @@
 """The field's baselines, and the parts that several methods share."""
 
-from pathlib import Path
-
-from zoo_core.interfaces.hooks import PartEntry, hookimpl
+from zoo_core.interfaces.hooks import hooks_for
 
 PARTS = [
     ("scaler", "minmax", "scalers:MinMax", "Each dimension to [0, 1]"),
@@ -68,12 +66,4 @@ PARTS = [
     ("classifier", "nearest", "nearest:Nearest", "The class that the comparator scores highest"),
 ]
 
-
-@hookimpl
-def zoo_parts() -> list[PartEntry]:
-    return [PartEntry(role, name, f"{__name__}.{target}", summary) for role, name, target, summary in PARTS]
-
-
-@hookimpl
-def zoo_recipes() -> list[Path]:
-    return sorted(Path(__file__).parent.glob("recipes/*.toml"))
+zoo_parts, zoo_recipes = hooks_for(__name__, PARTS)

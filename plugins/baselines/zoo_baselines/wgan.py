@@ -87,5 +87,9 @@ class Adversarial(Loss, capturable=True):
     def needs(cls, options: Settings) -> list[str]:
         return ["generator", "critic"]
 
+    @classmethod
+    def passes_no_gradient_to(cls, options: Settings) -> list[str]:
+        return ["critic"]
+
     def forward(self, batch: Batch) -> Tensor:
         return -batch.realness("synthetic").mean()

@@ -1,8 +1,6 @@
 """`blend`: the zoo's own recipe."""
 
-from pathlib import Path
-
-from zoo_core.interfaces.hooks import PartEntry, hookimpl
+from zoo_core.interfaces.hooks import hooks_for
 
 PARTS = [
     (
@@ -25,12 +23,4 @@ PARTS = [
     ),
 ]
 
-
-@hookimpl
-def zoo_parts() -> list[PartEntry]:
-    return [PartEntry(role, name, f"{__name__}.{target}", summary) for role, name, target, summary in PARTS]
-
-
-@hookimpl
-def zoo_recipes() -> list[Path]:
-    return sorted(Path(__file__).parent.glob("recipes/*.toml"))
+zoo_parts, zoo_recipes = hooks_for(__name__, PARTS)

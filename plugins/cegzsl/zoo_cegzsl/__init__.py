@@ -1,8 +1,6 @@
 """CE-GZSL: Han, Fu, Chen and Yang, "Contrastive Embedding for Generalized Zero-Shot Learning", CVPR 2021."""
 
-from pathlib import Path
-
-from zoo_core.interfaces.hooks import PartEntry, hookimpl
+from zoo_core.interfaces.hooks import hooks_for
 
 PARTS = [
     ("embedder", "contrastive", "embedder:Contrastive", "CE-GZSL's embedding E and projection head H"),
@@ -14,12 +12,4 @@ PARTS = [
     ("loss", "ranking", "basic:Ranking", "Hinge between the true class and one drawn at random"),
 ]
 
-
-@hookimpl
-def zoo_parts() -> list[PartEntry]:
-    return [PartEntry(role, name, f"{__name__}.{target}", summary) for role, name, target, summary in PARTS]
-
-
-@hookimpl
-def zoo_recipes() -> list[Path]:
-    return sorted(Path(__file__).parent.glob("recipes/*.toml"))
+zoo_parts, zoo_recipes = hooks_for(__name__, PARTS)

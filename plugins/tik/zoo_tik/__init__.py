@@ -1,8 +1,6 @@
 """TIK: the Dual-Contrastive Embedding Network (DCEN) of Wang, Chen, Min, Sun and Li, AAAI 2021."""
 
-from pathlib import Path
-
-from zoo_core.interfaces.hooks import PartEntry, hookimpl
+from zoo_core.interfaces.hooks import hooks_for
 
 PARTS = [
     ("embedder", "backbone", "backbone:Backbone", "A timm backbone under TIK's two heads"),
@@ -33,12 +31,4 @@ PARTS = [
     ("batches", "feature_views", "views:FeatureViews", "Two noisy copies of each feature row"),
 ]
 
-
-@hookimpl
-def zoo_parts() -> list[PartEntry]:
-    return [PartEntry(role, name, f"{__name__}.{target}", summary) for role, name, target, summary in PARTS]
-
-
-@hookimpl
-def zoo_recipes() -> list[Path]:
-    return sorted(Path(__file__).parent.glob("recipes/*.toml"))
+zoo_parts, zoo_recipes = hooks_for(__name__, PARTS)

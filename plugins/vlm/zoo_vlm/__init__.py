@@ -1,8 +1,6 @@
 """Methods that start from a vision-language model's embeddings."""
 
-from pathlib import Path
-
-from zoo_core.interfaces.hooks import PartEntry, hookimpl
+from zoo_core.interfaces.hooks import hooks_for
 
 PARTS = [
     ("classifier", "zeroshot", "zero_shot:ZeroShot", "The cosine to each class's text embedding"),
@@ -22,12 +20,4 @@ PARTS = [
     ("loss", "target_contrast", "genzsl:TargetContrast", "Contrasts synthetic rows with their class vectors"),
 ]
 
-
-@hookimpl
-def zoo_parts() -> list[PartEntry]:
-    return [PartEntry(role, name, f"{__name__}.{target}", summary) for role, name, target, summary in PARTS]
-
-
-@hookimpl
-def zoo_recipes() -> list[Path]:
-    return sorted(Path(__file__).parent.glob("recipes/*.toml"))
+zoo_parts, zoo_recipes = hooks_for(__name__, PARTS)

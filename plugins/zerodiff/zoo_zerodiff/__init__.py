@@ -1,8 +1,6 @@
 """ZeroDiff: features from a diffusion model of four steps, which three critics train (Ye et al., ICLR 2025)."""
 
-from pathlib import Path
-
-from zoo_core.interfaces.hooks import PartEntry, hookimpl
+from zoo_core.interfaces.hooks import hooks_for
 
 PARTS = [
     ("generator", "diffusion", "generator:DiffusionGenerator", "ZeroDiff's two denoisers, R and G"),
@@ -24,12 +22,4 @@ PARTS = [
     ("loss", "mutual_learning", "losses:MutualLearning", "Makes the three critics agree on each row"),
 ]
 
-
-@hookimpl
-def zoo_parts() -> list[PartEntry]:
-    return [PartEntry(role, name, f"{__name__}.{target}", summary) for role, name, target, summary in PARTS]
-
-
-@hookimpl
-def zoo_recipes() -> list[Path]:
-    return sorted(Path(__file__).parent.glob("recipes/*.toml"))
+zoo_parts, zoo_recipes = hooks_for(__name__, PARTS)

@@ -66,6 +66,10 @@ class RepresentationAdversarial(Loss, capturable=True):
     def needs(cls, options: Settings) -> list[str]:
         return ["generator", f"{SLOT}.representations"]
 
+    @classmethod
+    def passes_no_gradient_to(cls, options: Settings) -> list[str]:
+        return [SLOT]
+
     def forward(self, batch: Batch) -> Tensor:
         return -self.parts[SLOT](batch).mean()
 
