@@ -8,13 +8,15 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from zoo_core.data.dataset import Dataset
-from zoo_core.data.imported import write_imported
+from zoo_core.data.imported import MAPS, write_imported
+from zoo_core.data.importer.maps import GivenMaps
 from zoo_core.data.settings import evidence_of
 from zoo_core.data.splits import final_split
 from zoo_core.interfaces.hardware import Hardware
@@ -60,6 +62,15 @@ def made_up(rows: int, seen: int, unseen: int, width: int, attributes: int, test
 def stored(data: Dataset, folder: Path) -> Path:
     folder.mkdir(parents=True)
     write_imported(data, folder)
+    return folder
+
+
+def with_maps(data: Dataset, shape: tuple[int, ...], folder: Path) -> Path:
+    """Each row's map is one of 64 random ones."""
+    some = np.random.default_rng(0).random((64, *shape), dtype=np.float32).astype(np.float16)
+    maps = GivenMaps.of("maps", (len(data.labels), *shape), lambda rows: some[: rows.stop - rows.start])
+    folder.mkdir(exist_ok=True)
+    write_imported(replace(data, origin={"maps": maps.write(folder / MAPS)}), folder)
     return folder
 
 

@@ -11,18 +11,24 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import ZOO, apart, made_up, measure, show, stored
+from common import ZOO, apart, made_up, measure, show, stored, with_maps
 from products import Products, peak_gflops
 
 import zoo_core
+from zoo_core.data.dataset import Dataset
+from zoo_core.data.imported import MAPS
 from zoo_core.evaluation.selection import ValidationSelector
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.model.network import Model
+from zoo_core.recipes.check import needs_of
+from zoo_core.recipes.config import RecipeConfig
+from zoo_core.recipes.resolve import resolve
+from zoo_core.registry.plugins import Registry
 from zoo_core.runs import protocol
 
 # training rows, seen classes, unseen classes, features, attributes, test rows
@@ -31,8 +37,12 @@ SIZES = {
     "usual": (10_000, 200, 50, 2048, 200, 4000),
     "large": (100_000, 200, 50, 2048, 200, 40_000),
 }
-METHODS = [method["name"] for method in zoo_core.listing("methods")["methods"]]
-COMMANDS = ["list", "import", "resume", "eval", "predict", "sweep", "report"]
+MAP = (16, 512)  # positions and channels
+REGISTRY = Registry()
+RECIPES = {name: resolve(RecipeConfig(name), None, REGISTRY).recipe for name in REGISTRY.recipes}
+METHODS = [name for name, recipe in RECIPES.items() if recipe.input != "images"]  # recent.py has photos
+WITHOUT_TORCH = ["list", "import", "report", "compare", "per-class", "diff"]
+COMMANDS = [*WITHOUT_TORCH, "resume", "eval", "predict", "explain", "update", "export", "sweep"]
 
 
 @dataclass(frozen=True)
@@ -50,21 +60,36 @@ class Case:
         if self.function == "load":
             for _ in zoo_core.load(self.arguments["run"]).top(self.reads or "", 3):
                 pass
+        elif self.function == "Predictor":
+            zoo_core.load(self.arguments["run"]).explain(self.reads or "", self.arguments["out"])
         else:
             getattr(zoo_core, self.function)(**self.arguments)
 
     @property
     def needs_torch(self) -> bool:
-        return self.name not in ("list", "import", "report")
+        return self.name not in WITHOUT_TORCH
+
+
+def method_case(name: str, data: Dataset, home: Path, out: Path) -> Case:
+    """With the maps, the shared space or the unlabelled rows that the method needs."""
+    needs, folder, reads = needs_of(RECIPES[name], REGISTRY), home / "data", "arrays.safetensors"
+    if RECIPES[name].input == "maps":
+        folder, reads = home / "maps", MAPS
+        if not folder.exists():
+            with_maps(data, MAP, folder)
+    elif "shared space" in needs and not (folder := home / "shared").exists():
+        means = [data.features[data.labels == each].mean(0) for each in range(len(data.class_names))]
+        stored(replace(data, class_vectors=np.stack(means)), folder)
+    pool = {"unlabelled": "test"} if "unlabelled" in needs else {}
+    command = ["run", name, "--dataset", folder, "--out", out, *["--unlabelled", "test"] * bool(pool)]
+    return Case(name, command, "run", {"method": name, "dataset": folder, "out": out} | pool, folder / reads)
 
 
 def cases(size: str, wanted: list[str], home: Path, out: Path) -> Iterator[Case]:
     data = made_up(*SIZES[size])
     folder = stored(data, home / "data")
     arrays, on = folder / "arrays.safetensors", ["--dataset", folder]
-    for name in METHODS:
-        arguments = {"method": name, "dataset": folder, "out": out}
-        yield Case(name, ["run", name, *on, "--out", out], "run", arguments, arrays)
+    yield from (method_case(name, data, home, out) for name in METHODS if name in wanted)
     if not set(wanted) & set(COMMANDS):
         return
     yield Case("list", ["list"], "listing")
@@ -90,6 +115,30 @@ def cases(size: str, wanted: list[str], home: Path, out: Path) -> Iterator[Case]
     yield Case(
         "predict", ["predict", run, files["features"], "--json"], "load", {"run": run}, files["features"]
     )
+    yield Case(
+        "export",
+        ["export", run, "--out", out / "m.onnx"],
+        "export",
+        {"model": run, "out": out / "m.onnx"},
+        None,
+        run,
+    )
+    yield Case(
+        "diff", ["diff", run, "cegzsl@paper:CUB"], "diff", {"first": run, "second": "cegzsl@paper:CUB"}
+    )
+    if {"explain", "update"} & set(wanted):
+        model, rows = home / "model", home / "new.npy"
+        measure([ZOO, "run", "blend", *on, "--out", model])
+        np.save(rows, data.features[-SIZES[size][-1] :])
+        yield Case(
+            "explain",
+            ["predict", model, rows, "--explain", out],
+            "Predictor",
+            {"run": model, "out": out},
+            rows,
+        )
+        command = ["update", model, "--unlabelled", rows, "--out", out]
+        yield Case("update", command, "update", {"model": model, "unlabelled": rows, "out": out}, rows)
     arguments = {"methods": "sae", "datasets": folder, "out": out, "seeds": range(3)}
     yield Case(
         "sweep", ["sweep", "--method", "sae", *on, "--seeds", "0-2", "--out", out], "sweep", arguments, arrays
@@ -98,9 +147,23 @@ def cases(size: str, wanted: list[str], home: Path, out: Path) -> Iterator[Case]
     result = json.loads((run / "result.json").read_text())
     for number in range(SIZES[size][0] // 100):
         (home / "many" / str(number)).mkdir(parents=True)
-        changed = {"seed": number % 5, "recipe_hash": f"{number // 5:06}"}
+        changed = {"seed": number % 5, "recipe_hash": f"{number // 5:06}"} | (
+            {"method": "first"} if number < 5 else {}
+        )
         (home / "many" / str(number) / "result.json").write_text(json.dumps(result | changed, indent=2))
     yield Case("report", ["report", home / "many"], "report", {"folders": [home / "many"]})
+    yield Case(
+        "per-class",
+        ["report", home / "many", "--per-class"],
+        "report",
+        {"folders": [home / "many"], "per_class": True},
+    )
+    yield Case(
+        "compare",
+        ["report", home / "many", "--wide", "--compare", "first"],
+        "report",
+        {"folders": [home / "many"], "wide": True, "compare": "first"},
+    )
 
 
 def timed_call(case: Case) -> dict[str, float]:

@@ -13,13 +13,12 @@ from pathlib import Path
 import numpy as np
 import plain_recent
 import torch
-from common import ZOO, apart, final_pass, made_up, measure, show
+from common import ZOO, apart, final_pass, made_up, measure, show, with_maps
 from PIL import Image
 from products import Products, peak_gflops
 
 from zoo_core.data.dataset import Dataset
-from zoo_core.data.imported import MAPS, write_imported
-from zoo_core.data.importer.maps import GivenMaps
+from zoo_core.data.imported import MAPS
 from zoo_core.data.load import load_dataset
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.photos import Photos
@@ -38,14 +37,6 @@ SEEN = 150
 
 def data_set(width: int = 8) -> Dataset:
     return made_up(450, SEEN, 50, width, 312, tested=100)
-
-
-def with_maps(data: Dataset, shape: tuple[int, ...], folder: Path) -> Path:
-    """Each row's map is one of 64 random ones."""
-    some = np.random.default_rng(0).random((64, *shape), dtype=np.float32).astype(np.float16)
-    maps = GivenMaps.of("maps", (len(data.labels), *shape), lambda rows: some[: rows.stop - rows.start])
-    write_imported(replace(data, origin={"maps": maps.write(folder / MAPS)}), folder)
-    return folder
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -32,10 +32,19 @@ def main() -> None:
     if given.scores:
         scores.take(given.scores)
     wanted = pages()
-    stale = [path for path, text in wanted.items() if not path.exists() or path.read_text(encoding="utf-8") != text]
-    extra = [path for folder in ("methods", "reference") for path in (DOCS / folder).glob("*") if path not in wanted]
+    stale = [
+        path for path, text in wanted.items() if not path.exists() or path.read_text(encoding="utf-8") != text
+    ]
+    extra = [
+        path
+        for folder in ("methods", "reference")
+        for path in (DOCS / folder).glob("*")
+        if path not in wanted
+    ]
     if given.check and stale + extra:
-        sys.exit(f"Run `make docs`. These are stale: {', '.join(str(path.relative_to(ROOT)) for path in stale + extra)}")
+        sys.exit(
+            f"Run `make docs`. These are stale: {', '.join(str(path.relative_to(ROOT)) for path in stale + extra)}"
+        )
     for path in stale:
         path.parent.mkdir(exist_ok=True)
         path.write_text(wanted[path], encoding="utf-8")

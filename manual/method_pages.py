@@ -23,9 +23,18 @@ def _equations(about: dict[str, Any]) -> str:
     entries = []
     for (role, name), own in slots.items():
         text = zoo_core.info(f"{role}:{name}")["roles"][0]["about"].partition("\nShapes:")[0]
-        weights = " and ".join(f"{settings[slot.strip('`') + '.weight']:g}" for slot in own) if role == "loss" else ""
+        weights = (
+            " and ".join(f"{settings[slot.strip('`') + '.weight']:g}" for slot in own)
+            if role == "loss"
+            else ""
+        )
         link = f"[`{name}`](../reference/parts.md#{role}-{name})"
-        entries.append(joined(f"{' and '.join(own)}: the {role} {link}" + f", with weight {weights}" * bool(weights), code(text)))
+        entries.append(
+            joined(
+                f"{' and '.join(own)}: the {role} {link}" + f", with weight {weights}" * bool(weights),
+                code(text),
+            )
+        )
     return joined(*entries)
 
 
@@ -35,9 +44,13 @@ def _page(name: str, registry: Registry) -> str:
     preset = f"`{about['preset']}` preset" + (f" for {about['dataset']}" if about["dataset"] else "")
     ours = [row for row in scores.measured() if re.match(rf"{re.escape(name)}( --|$)", row["method"])]
     published = [
-        [row["dataset"], *(row.get(key, "-") for key in ("unseen", "seen", "harmonic", "zsl"))] for row in about["published"]
+        [row["dataset"], *(row.get(key, "-") for key in ("unseen", "seen", "harmonic", "zsl"))]
+        for row in about["published"]
     ]
-    notes = [about["published_note"], *(f"{row['dataset']}: {row['note']}" for row in about["published"] if row["note"])]
+    notes = [
+        about["published_note"],
+        *(f"{row['dataset']}: {row['note']}" for row in about["published"] if row["note"]),
+    ]
     return joined(
         f"# {name}",
         prose(fast["summary"]) + ".",
@@ -47,9 +60,16 @@ def _page(name: str, registry: Registry) -> str:
         "## Equations",
         f"These are the parts of the {preset}, by slot. [The glossary](../glossary.md#symbols) has the symbols.",
         _equations(about),
-        *(["## Departures from the paper", "\n".join(f"- {prose(each)}" for each in about["departures"])] if about["departures"] else []),
+        *(
+            ["## Departures from the paper", "\n".join(f"- {prose(each)}" for each in about["departures"])]
+            if about["departures"]
+            else []
+        ),
         prose(fast["adapted"] or ""),
-        table(["For", "Add"], ([prose(what), f"`{flags}`"] for what, flags in document.content.get("switches", {}).items()))
+        table(
+            ["For", "Add"],
+            ([prose(what), f"`{flags}`"] for what, flags in document.content.get("switches", {}).items()),
+        )
         if document.content.get("switches")
         else "",
         "## Our scores",
@@ -59,7 +79,11 @@ def _page(name: str, registry: Registry) -> str:
         else "It is not measured on its own. [Results](../results.md) has the methods that take its features.",
         scores.whole(ours) if ours else "",
         *(
-            ["## Published scores", "These are not measured here, and are for other features than ours. " + prose(" ".join(notes))]
+            [
+                "## Published scores",
+                "These are not measured here, and are for other features than ours. "
+                + prose(" ".join(notes)),
+            ]
             if published
             else []
         ),
@@ -72,9 +96,12 @@ def _page(name: str, registry: Registry) -> str:
 
 def pages() -> dict[str, str]:
     registry = Registry()
-    methods = [each for each in zoo_core.listing("methods")["methods"] if each["plugin"] in catalogue().plugins]
+    methods = [
+        each for each in zoo_core.listing("methods")["methods"] if each["plugin"] in catalogue().plugins
+    ]
     index = table(
-        ["Method", "What it is"], ([f"[`{each['name']}`]({each['name']}.md)", prose(each["summary"])] for each in methods)
+        ["Method", "What it is"],
+        ([f"[`{each['name']}`]({each['name']}.md)", prose(each["summary"])] for each in methods),
     )
     intro = "Each page has the method's idea, equations, departures from its paper, scores and citation. "
     intro += "[Choosing a method](../choosing.md) says where to start."

@@ -45,7 +45,11 @@ def _entry(node: Definition, level: int) -> str:
     heading, text = f"{'#' * level} `{node.name}`", paragraphs(ast.get_docstring(node) or "")
     if isinstance(node, ast.FunctionDef):
         return joined(heading, code(_signature(node), "python"), text)
-    lines = [ast.unparse(each) for each in node.body if isinstance(each, ast.AnnAssign) and ast.unparse(each)[0] != "_"]
+    lines = [
+        ast.unparse(each)
+        for each in node.body
+        if isinstance(each, ast.AnnAssign) and ast.unparse(each)[0] != "_"
+    ]
     made = (each for each in node.body if isinstance(each, ast.FunctionDef) and each.name == "__init__")
     lines = [*(_signature(each).replace("__init__", node.name) for each in made), *lines]
     methods = [
@@ -70,10 +74,18 @@ def _interfaces() -> Iterator[str]:
 
 
 def _parts() -> Iterator[str]:
-    for entry in (each for each in zoo_core.listing("parts")["parts"] if each["plugin"] in catalogue().plugins):
+    for entry in (
+        each for each in zoo_core.listing("parts")["parts"] if each["plugin"] in catalogue().plugins
+    ):
         (part,) = zoo_core.info(f"{entry['role']}:{entry['name']}")["roles"]
-        options = [[f"`{each['key']}`", f"`{each['default']}`", prose(each["about"])] for each in part["options"]]
-        wiring = [f"It {key} {', '.join(f'`{each}`' for each in part[key])}." for key in ("needs", "offers") if part[key]]
+        options = [
+            [f"`{each['key']}`", f"`{each['default']}`", prose(each["about"])] for each in part["options"]
+        ]
+        wiring = [
+            f"It {key} {', '.join(f'`{each}`' for each in part[key])}."
+            for key in ("needs", "offers")
+            if part[key]
+        ]
         yield joined(
             f"## {entry['role']}: {entry['name']}",
             " ".join([f"{prose(part['summary'])}. It is in the plugin `{part['plugin']}`.", *wiring]),
@@ -95,6 +107,8 @@ def pages() -> dict[str, str]:
             *_interfaces(),
         ),
         "reference/parts.md": joined(
-            "# Parts", "A recipe or `--use` names any of these. Needs and offers are those under the default options.", *_parts()
+            "# Parts",
+            "A recipe or `--use` names any of these. Needs and offers are those under the default options.",
+            *_parts(),
         ),
     }

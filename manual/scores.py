@@ -12,7 +12,17 @@ import zoo_core
 from zoo_core.reporting.sheet import plus_minus
 
 FILE = Path(__file__).resolve().parents[1] / "docs" / "scores.csv"
-FIGURES = ("unseen", "seen", "harmonic", "harmonic_sd", "zsl", "ausuc", "oracle_calibrated_harmonic", "difference", "difference_95")
+FIGURES = (
+    "unseen",
+    "seen",
+    "harmonic",
+    "harmonic_sd",
+    "zsl",
+    "ausuc",
+    "oracle_calibrated_harmonic",
+    "difference",
+    "difference_95",
+)
 BOARD = re.compile(r"(<!-- (board|table): (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 Score = dict[str, str]
 
@@ -20,14 +30,21 @@ Score = dict[str, str]
 def take(folder: Path) -> None:
     """Each folder inside is a board, whose rows replace those in the file."""
     boards = sorted(path for path in folder.iterdir() if any(path.glob("**/result.json")))
-    rows = [row for row in (measured() if FILE.exists() else []) if row["board"] not in [each.name for each in boards]]
+    rows = [
+        row
+        for row in (measured() if FILE.exists() else [])
+        if row["board"] not in [each.name for each in boards]
+    ]
     for board in boards:
         for row in json.loads(zoo_core.report(board, "json")):
             data, _, protocol = row["table"].rpartition("), selected on validation classes")
             label = re.sub(r" \((adapted|trained on unseen vectors)\)", "", row["method"])
             label += " --input images" * data.endswith(", photos") * ("--features" not in label)
             figures = {key: "" if row[key] is None else f"{row[key]:.2f}" for key in FIGURES}
-            facts = {"data": re.sub(r", (photos|maps)$", "", data) + ")", "setting": protocol.removeprefix(", ")}
+            facts = {
+                "data": re.sub(r", (photos|maps)$", "", data) + ")",
+                "setting": protocol.removeprefix(", "),
+            }
             rows.append({"board": board.name, "method": label, **facts, "seeds": row["seeds"], **figures})
     with FILE.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
@@ -51,12 +68,30 @@ def whole(rows: list[Score]) -> str:
     words = [key for key in ("method", "data", "setting") if len({row[key] for row in rows}) > 1] or ["data"]
     paired = any(row["difference"] for row in rows)
     return table(
-        [*map(str.capitalize, words), "Seeds", "U", "S", "H", "ZSL", "AUSUC", *["H less the full method's (95%)"] * paired],
+        [
+            *map(str.capitalize, words),
+            "Seeds",
+            "U",
+            "S",
+            "H",
+            "ZSL",
+            "AUSUC",
+            *["H less the full method's (95%)"] * paired,
+        ],
         (
             [
                 *(f"`{row[key]}`" if key == "method" else row[key] for key in words),
-                *(row["seeds"], figure(row, "unseen"), figure(row, "seen"), figure(row, "harmonic", "harmonic_sd")),
-                *(figure(row, "zsl"), figure(row, "ausuc"), *[figure(row, "difference", "difference_95", "+")] * paired),
+                *(
+                    row["seeds"],
+                    figure(row, "unseen"),
+                    figure(row, "seen"),
+                    figure(row, "harmonic", "harmonic_sd"),
+                ),
+                *(
+                    figure(row, "zsl"),
+                    figure(row, "ausuc"),
+                    *[figure(row, "difference", "difference_95", "+")] * paired,
+                ),
             ]
             for row in rows
         ),
@@ -69,18 +104,33 @@ def leaderboard(rows: list[Score]) -> str:
     settings = len({row["setting"] for row in rows}) > 1
     columns, cells = list(dict.fromkeys(row["data"] for row in rows)), dict[str, dict[str, Score]]()
     for row in rows:
-        cells.setdefault(f"`{row['method']}`" + f", {row['setting'] or 'no shots'}" * settings, {})[row["data"]] = row
-    best = {data: max((row for row in rows if row["data"] == data), key=lambda row: float(row["harmonic"])) for data in columns}
+        cells.setdefault(f"`{row['method']}`" + f", {row['setting'] or 'no shots'}" * settings, {})[
+            row["data"]
+        ] = row
+    best = {
+        data: max((row for row in rows if row["data"] == data), key=lambda row: float(row["harmonic"]))
+        for data in columns
+    }
 
     def cell(row: Score | None) -> str:
-        bold = "**" * (row is not None and not settings and figure(row, "harmonic") == figure(best[row["data"]], "harmonic"))
+        bold = "**" * (
+            row is not None
+            and not settings
+            and figure(row, "harmonic") == figure(best[row["data"]], "harmonic")
+        )
         return bold + figure(row, "harmonic", "harmonic_sd") + bold if row else "-"
 
     def rank(label: str) -> float:
-        return sum(float(row["harmonic"]) - float(best[data]["harmonic"]) for data, row in cells[label].items()) / len(cells[label])
+        return sum(
+            float(row["harmonic"]) - float(best[data]["harmonic"]) for data, row in cells[label].items()
+        ) / len(cells[label])
 
     labels = sorted(cells, key=rank, reverse=not settings)
-    return table(["Method", *columns], ([label, *(cell(cells[label].get(data)) for data in columns)] for label in labels), 1)
+    return table(
+        ["Method", *columns],
+        ([label, *(cell(cells[label].get(data)) for data in columns)] for label in labels),
+        1,
+    )
 
 
 def with_boards(text: str) -> str:
@@ -88,7 +138,11 @@ def with_boards(text: str) -> str:
 
     def filled(found: re.Match[str]) -> str:
         board, _, methods = found[3].partition(" ")
-        rows = [row for row in measured() if row["board"] == board and (not methods or row["method"] in methods.split(", "))]
+        rows = [
+            row
+            for row in measured()
+            if row["board"] == board and (not methods or row["method"] in methods.split(", "))
+        ]
         return f"{found[1]}\n{(leaderboard if found[2] == 'board' else whole)(rows)}\n\n{found[4]}"
 
     return BOARD.sub(filled, text)

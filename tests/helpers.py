@@ -90,7 +90,7 @@ def toy_for(method, folder="data", **sizes):
 
 def rows_for(method, features):
     """The features, or maps of four positions whose means they are."""
-    if INPUTS[method] != "maps":
+    if INPUTS.get(method) != "maps":
         return features
     return (
         features[:, None] + 0.1 * np.array([[1], [-1], [2], [-2]]) * np.roll(features, 1, 1)[:, None]

@@ -11,7 +11,7 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from helpers import CASES, ROOT, zoo
+from helpers import CASES, ROOT
 from zoo_core.cli import main
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]
@@ -24,7 +24,16 @@ def test_the_generated_pages_are_current(monkeypatch):
 
 
 def test_the_site_builds_with_no_broken_link():
-    command = [sys.executable, "-m", "mkdocs", "build", "-f", ROOT / "mkdocs.yml", "-d", Path("site").resolve()]
+    command = [
+        sys.executable,
+        "-m",
+        "mkdocs",
+        "build",
+        "-f",
+        ROOT / "mkdocs.yml",
+        "-d",
+        Path("site").resolve(),
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Equations" in Path("site/methods/cegzsl/index.html").read_text()
@@ -65,7 +74,9 @@ def test_a_shown_output_is_what_the_command_prints(command, output, monkeypatch)
     assert outcome.output.strip() == output.strip()
 
 
-@pytest.mark.parametrize(("name", "words"), [("own-photos", "['green circle', 'blue square']"), ("new-loss", "95% interval")])
+@pytest.mark.parametrize(
+    ("name", "words"), [("own-photos", "['green circle', 'blue square']"), ("new-loss", "95% interval")]
+)
 def test_the_notebooks_run(name, words):
     import nbformat
     from nbclient import NotebookClient

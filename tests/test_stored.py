@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import zoo_core
-from helpers import weights_of
+from helpers import rows_for, weights_of
 from zoo_core.data import imported
 from zoo_core.runs import result
 from zoo_core.training import checkpoints
@@ -52,6 +52,7 @@ def test_a_stored_checkpoint_resumes(folder):
     "model", sorted(STORED.glob("format-*/models/*")), ids=lambda path: f"{path.parents[1].name}-{path.name}"
 )
 def test_a_stored_model_gives_the_scores_that_it_gave(model):
-    opened, rows = zoo_core.load(model), model.parents[1] / "rows.npy"
+    opened = zoo_core.load(model)
+    rows = rows_for(model.name, np.load(model.parents[1] / "rows.npy"))
     np.testing.assert_allclose(opened.scores(rows)[::8], np.load(model / "scores.npy"), atol=1e-4, rtol=1e-4)
     assert opened.with_classes({"new": np.arange(opened.card.sizes.attributes)}).scores(rows).shape == (40, 9)

@@ -17,7 +17,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import zoo_core
-from helpers import REGISTRY, needs_shared_space, quick_run, toy_arrays, toy_for
+from helpers import INPUTS, ON_ARRAYS, needs_shared_space, quick_run, rows_for, toy_arrays, toy_for
 from zoo_core.training.log import EpochTerms
 
 Path(sys.argv[1]).mkdir()
@@ -39,10 +39,11 @@ with (
     patch.object(EpochTerms, "add", lambda *_: signal.raise_signal(signal.SIGINT)),
 ):
     quick_run("dataset", out="stopped", precision="float32")
-for method, front in [*((method, None) for method in REGISTRY.recipes), ("eszsl", "tik")]:
-    data = toy_for(method, "cache/data", **SIZES) if needs_shared_space(method) else "dataset"
+for method, front in [*((method, None) for method in ON_ARRAYS), ("eszsl", "tik")]:
+    special = needs_shared_space(method) or INPUTS[method] == "maps"
+    data = toy_for(method, f"cache/{method}", **SIZES) if special else "dataset"
     run = Path(quick_run(data, method, features=front, out=f"models/{method}{'-chain' if front else ''}").run)
-    np.save(run / "scores.npy", zoo_core.load(run).scores("rows.npy")[::8])
+    np.save(run / "scores.npy", zoo_core.load(run).scores(rows_for(method, np.load("rows.npy")))[::8])
     for path in list(run.iterdir()):
         if path.suffix not in (".npy", ".safetensors") and path.name != "model.json":
             shutil.rmtree(path) if path.is_dir() else path.unlink()
