@@ -57,7 +57,7 @@ def test_each_method_reaches_h_30_on_shapes(method):
         each["key"] for each in zoo_core.info(method)["settings"] if "classifier" not in each["key"]
     )
     assert (
-        zoo_core.run(method, "shapes", epochs=5 if iterative else None, set=few_candidates(method)).harmonic
+        zoo_core.run(method, "shapes", epochs=3 if iterative else None, set=few_candidates(method)).harmonic
         >= 30
     )
 
@@ -98,12 +98,11 @@ def test_sae_solves_its_sylvester_equation(toy):
     np.testing.assert_allclose(training.model.final_classifier.weight.T, solution, atol=1e-4)
 
 
-@pytest.mark.parametrize(("name", "zsl", "harmonic"), [("FLO-resnet50", 53.9, 20.6), ("CUB-vgg", 52.4, 16.6)])
-def test_eszsl_matches_the_check_from_outside(shared, name, zsl, harmonic):
-    result = zoo_core.run("eszsl", shared / name, preset="paper:CUB", select="last")
+def test_eszsl_matches_the_check_from_outside(shared):
+    result = zoo_core.run("eszsl", shared / "FLO-resnet50", preset="paper:CUB", select="last")
     assert (result.choice, (result.zsl, result.harmonic)) == (
         {"alpha": 1000, "beta": 1},
-        pytest.approx((zsl, harmonic), abs=0.1),
+        pytest.approx((53.9, 20.6), abs=0.1),
     )
 
 

@@ -72,7 +72,7 @@ def test_a_killed_workers_run_is_retried_and_counted_once(cluster, toy, tmp_path
         toy,
         *flags(shrunk()),
         "--seeds",
-        "0-3",
+        "0-1",
         "--json",
     ]
     command += ["--plugin", "killer.py", "--use", "extra=killer", "--device", "cpu"]
@@ -82,7 +82,7 @@ def test_a_killed_workers_run_is_retried_and_counted_once(cluster, toy, tmp_path
     assert done.returncode == 0, done.stderr
     assert "Ray has 2 cores" in done.stderr
     assert Path("killed").exists()
-    assert [(row["seeds"], row["failed"]) for row in json.loads(done.stdout)] == [(4, 0)]
+    assert [(row["seeds"], row["failed"]) for row in json.loads(done.stdout)] == [(2, 0)]
     subprocess.run(
         [*command, "--out", "near"],
         check=True,

@@ -11,8 +11,10 @@ import onnxruntime
 import pytest
 
 import zoo_core
-from helpers import ON_ARRAYS, ROOT, quick_run, refused, rows_for, toy_arrays, toy_for, zoo
+from helpers import ON_ARRAYS, REGISTRY, ROOT, quick_run, refused, rows_for, toy_arrays, toy_for, zoo
 from zoo_core.interfaces.photos import View
+from zoo_core.recipes.config import RecipeConfig
+from zoo_core.recipes.resolve import resolve
 from zoo_core.testing import check_part
 
 ROWS = toy_arrays()["features"].T.astype(np.float32)
@@ -46,10 +48,17 @@ def metadata(path):
     return {key: json.loads(value) for key, value in stored.items()}
 
 
+def predicts_with(method):
+    parts = resolve(RecipeConfig(method), None, REGISTRY).recipe.parts
+    return frozenset(
+        each["use"] for slot, each in parts.items() if slot not in ("generator", "critic", "encoder")
+    )
+
+
 @pytest.mark.parametrize(
     ("method", "changes"),
     [
-        *((method, {}) for method in ON_ARRAYS),
+        *((method, {}) for method in {predicts_with(each): each for each in ON_ARRAYS}.values()),
         ("eszsl", {"features": "tik", "use": {"features.column_scaler": "deviations"}}),
         ("cegzsl", {"use": {"classifier": "nearest"}}),
         ("cegzsl", {"set": {"embedder.width": 60_000}}),  # a layer that is large enough to swap its factors

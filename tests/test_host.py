@@ -48,7 +48,7 @@ def test_every_role_and_part_gives_its_shapes_and_source_and_types_its_options()
         *parts,
         *(each for each in vars(roles).values() if getattr(each, "__module__", "") == roles.__name__),
     ]:
-        assert re.search(r"\n\n +Shapes: .+\n +Source: ", part.__doc__), part
+        assert re.search(r"\n\n +Shapes: .+(\n.+)?\n +Source: ", part.__doc__), part
     for part in parts:
         assert "options: Any" not in Path(
             import_module(part.__module__).__file__

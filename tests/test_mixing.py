@@ -43,7 +43,9 @@ EXPORTED = {  # with their methods, in test_export.py
 }
 
 
-@pytest.mark.parametrize(("role", "name"), PARTS)
+@pytest.mark.parametrize(
+    ("role", "name"), [each for each in PARTS if each != ("loss", "own")]
+)  # see test_scaffold.py
 def test_every_bundled_part_keeps_its_contract(role, name, shared_cache, monkeypatch):
     if (role, name) in EXPORTED:
         monkeypatch.setattr("zoo_core.testing.contract._Trial.exports", lambda _: "yes")
@@ -107,6 +109,7 @@ def test_the_documented_mixes_train_and_change_the_model(toy, method, slot, part
         ("eszsl --use embedder=semantic", ["embedder ('semantic'), whose weights no loss trains"]),
         ("devise --use type=max_hinge", ["cannot be called 'type'"]),
         ("cegzsl --set joint.optimisers=1e-4", ["stages.joint.optimisers"]),
+        ("zerodiff --use r_adversarial=wasserstein", ["trains nothing", "r_adversarial ('wasserstein')"]),
         ("cegzsl --input images", ["cegzsl takes features", "--features"]),
     ],
 )

@@ -70,9 +70,7 @@ def unit(vector):
 
 
 def features_of(extractor):
-    return extractor.features(
-        Photos.at(["photo.png"]), Hardware.choose("cpu", "float32"), Progress(), keep=False
-    )
+    return extractor.features(Photos.at(["photo.png"]), Hardware.choose("cpu", "float32"), Progress())
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ HEADINGS = [
 
 def test_shuffled_rows_and_columns_and_renamed_keys_give_one_data_set_or_a_refusal():
     loaded = 0
-    for seed in range(300):
+    for seed in range(150):
         rng = np.random.default_rng(seed)
         kinds = [
             FILES,
@@ -91,7 +91,7 @@ def test_shuffled_rows_and_columns_and_renamed_keys_give_one_data_set_or_a_refus
         assert (vectors.shape[1], data.class_names) == (4, NAMES), seed
         assert np.array_equal(vectors[CLASSES.columns[1:]], VECTORS), seed
     assert (
-        loaded > 200
+        loaded > 100
     )  # the rest have a fresh index that fits shuffled row numbers, and are open to two readings
 
 

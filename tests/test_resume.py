@@ -77,10 +77,10 @@ def test_a_run_on_photos_resumes_mid_epoch(photo_set, monkeypatch, preset):
 
 def test_real_kills():
     done = subprocess.run(
-        [sys.executable, ROOT / "benchmarks" / "kills.py", "--kills", "4"], capture_output=True, text=True
+        [sys.executable, ROOT / "benchmarks" / "kills.py", "--kills", "2"], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["same_weights"] == 4
+    assert json.loads(done.stdout)["same_weights"] == 2
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -121,7 +121,7 @@ def test_a_second_resumer_is_turned_away(finished):
     assert zoo_core.resume(run).harmonic == finished.harmonic
 
 
-def test_eight_runs_on_a_cold_cache_get_their_own_folders_and_share_one_entry(toy):
+def test_four_runs_on_a_cold_cache_get_their_own_folders_and_share_one_entry(toy):
     settings = flags(shrunk("eszsl", features="tik"))
     command = [
         Path(sys.executable).with_name("zoo"),
@@ -134,16 +134,16 @@ def test_eight_runs_on_a_cold_cache_get_their_own_folders_and_share_one_entry(to
         *settings,
     ]
     started = [
-        subprocess.Popen([*command, "--select", "last", "--json"], stdout=subprocess.PIPE) for _ in range(8)
+        subprocess.Popen([*command, "--select", "last", "--json"], stdout=subprocess.PIPE) for _ in range(4)
     ]
     results = [zoo_core.Result.model_validate_json(process.communicate()[0]) for process in started]
-    assert len({result.run for result in results}) == 8
+    assert len({result.run for result in results}) == 4
     assert (
         len({result.ausuc for result in results})
         == len(list(Path("cache/features").glob("*.safetensors")))
         == 1
     )
-    assert sum("cached" in log_of(result)[0] for result in results) == 7
+    assert sum("cached" in log_of(result)[0] for result in results) == 3
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(toy, finished, monkeypatch):

@@ -10,7 +10,7 @@ import zoo_core
 from helpers import refused, zoo
 from zoo_core.cli.scaffold import ROLES
 from zoo_core.interfaces import hooks
-from zoo_core.testing import check_plugin
+from zoo_core.testing import check_part, check_plugin
 
 
 @pytest.fixture
@@ -46,6 +46,7 @@ def test_a_new_part_keeps_its_contract_and_its_recipe_learns(installed, toy, rol
 def test_a_whole_method_is_a_plain_module_in_under_40_lines(installed, toy):
     installed("method")
     assert sum(len(path.read_text().splitlines()) for path in Path("mine/zoo_mine").rglob("*.*")) < 40
+    assert check_part("loss", "own") is None
     assert "zoo_core" not in Path("mine/zoo_mine/parts.py").read_text()
     run = zoo_core.run("mine", toy, set={"comparator.temperature": 0.3}, epochs=1).run
     assert zoo_core.load(run).model.model.parts.comparator.module.temperature == 0.3

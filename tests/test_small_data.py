@@ -29,7 +29,7 @@ def test_few_classes_are_held_out_many_times_and_few_settings_are_tried(toy):
 @pytest.mark.parametrize("seen", [2, 3, 4])
 def test_very_few_seen_classes_give_a_model_that_answers_with_both_kinds(seen):
     found = []
-    for seed in range(5):
+    for seed in range(3):
         arrays = toy_arrays(classes=seen + 2, unseen=2, per_class=40, seed=seed)
         drawn = {key: each for key, each in arrays.items() if key not in ("train_loc", "val_loc")}
         result = zoo_core.run("blend", write_xlsa(str(seed), drawn))

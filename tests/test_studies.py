@@ -162,6 +162,13 @@ def test_an_ablation_pairs_seeds_and_weight_zero_is_removal(toy):
     assert (zero["harmonic"], len(stamps("a"))) == (dropped["harmonic"], 6)
 
 
+def test_an_ablation_drops_a_loss_that_all_its_runs_were_given(toy):
+    given = {"use": {"more": "sum_hinge"}, "set": shrunk("sje") | {"more.weight": 2}}
+    zoo_core.ablate("sje", toy, "a", drop=["more"], seeds=[0], **given)
+    recipes = [path.read_text() for path in Path("a").glob("**/recipe.toml")]
+    assert sorted("sum_hinge" in each for each in recipes) == [False, True]
+
+
 @pytest.mark.parametrize(
     ("method", "stage", "names"),
     [

@@ -154,6 +154,12 @@ class Model(nn.Module):
             for slot, reader in wiring.untrained().items()
             if self.learns(slot)
         ]
+        problems = problems or [
+            f"{where} trains nothing: no gradient goes from {', '.join(map(wiring.names.__getitem__, step.losses))} "
+            f"to {', '.join(step.update)}. Change its `losses` or its `update`."
+            for where, step in wiring.idle().items()
+            if not any(map(self.learns, step.losses))
+        ]
         refuse(f"The recipe {self.recipe.name} cannot run", problems)
 
     def passed_on(self) -> list[str]:

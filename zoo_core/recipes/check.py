@@ -223,6 +223,16 @@ class Wiring:
         read["embedder"] = "classifier"
         return {slot: self.names[reader] for slot, reader in read.items() if slot not in trained}
 
+    def idle(self) -> dict[str, Step]:
+        """The steps whose losses say which parts they need, and reach none that the step updates."""
+        return {
+            f"stages.{name}.steps.{key}": step
+            for name, options in self.stages.items()
+            if isinstance(options, StepOptions)
+            for key, step in options.steps.items()
+            if all(map(self._slots, step.losses)) and not self.reached(step)
+        }
+
     def _slots(self, slot: str, but: Collection[str] = ()) -> set[str]:
         """The parts that a slot needs, and those that they need in turn."""
         found, waiting = set[str](), [slot]

@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,9 @@ def leaves(table: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield f"{prefix}{key}", value
 
 
+_parsed = lru_cache(tomllib.loads)
+
+
 @dataclass(frozen=True)
 class Document:
     label: str
@@ -73,7 +77,7 @@ class Document:
     @classmethod
     def read(cls, path: Path, label: str) -> "Document":
         try:
-            content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            content = deepcopy(_parsed(path.read_text(encoding="utf-8-sig")))
         except OSError as error:
             raise ZooError(f"Cannot read the recipe {path}: {error.strerror}.") from error
         except ValueError as error:

@@ -12,6 +12,7 @@ from zoo_core.recipes.recipe import SLOT_ROLES, part_and_options, role_of
 from zoo_core.registry.plugins import Registry
 
 NONE = "none"
+ADDED = "added_"  # before the name of a step that an added part gets
 YOU = "set by you"
 
 
@@ -163,7 +164,7 @@ def place_losses(table: Table, slots: list[str], registry: Registry) -> None:
             rival not in step["update"] for step in all_steps(table)
         ):
             for steps in stages:
-                steps[f"added_{rival}"] = {"times": 1, "losses": [], "update": [rival], "batch": "fresh"}
+                steps[ADDED + rival] = {"times": 1, "losses": [], "update": [rival], "batch": "fresh"}
     for slot, needed in needs.items():
         idle = [name for name in needed if all(name not in step["update"] for step in all_steps(table))]
         for steps in (list(each.values()) for each in stages):

@@ -86,15 +86,21 @@ def _resolve(
     warm = [slot for slot in config.use if edits.starts_warm(table, slot, registry)]
     for slot, name in _apart(config.use)[0].items():
         attempt(edits.use, slot, name, registry)
-    for key, value in _apart(config.set)[0].items():
-        attempt(edits.set_value, key, value)
+    settings = _apart(config.set)[0]
+    late = [key for key in settings if f".steps.{edits.ADDED}" in key]  # of steps that are not there yet
+    for key in (key for key in settings if key not in late):
+        attempt(edits.set_value, key, settings[key])
     edits.drop_unused(table)
     if config.epochs is not None:
         attempt(edits.set_epochs, config.epochs)
     unsound = fill_defaults(table, registry)
     if not unsound:
         edits.place_losses(table, [slot for slot in table["losses"] if slot not in had], registry)
-        problems += Wiring(_as_recipe(table, heading), registry).problems() if wired else []
+        for key in late:
+            attempt(edits.set_value, key, settings[key])
+        unsound = fill_defaults(table, registry) if late else []
+    if wired and not unsound:
+        problems += Wiring(_as_recipe(table, heading), registry).problems()
     refuse(heading, problems + unsound)
     images = upstream.could_take_images if upstream else "images" in document.content.get("inputs", {})
     notes = [

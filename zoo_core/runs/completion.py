@@ -20,10 +20,10 @@ ROUNDS = 6
 Step = tuple[str, RecipeConfig]  # a lack, and the changes that meet it
 
 
-def untrained_model(recipe: Recipe, registry: Registry) -> Model:
+def untrained_model(recipe: Recipe, registry: Registry, losses: bool = False) -> Model:
     """At made-up sizes. Only a built part can tell whether it has weights."""
     return Model(
-        recipe, Sizes(features=8, attributes=8, seen=3, classes=4, positions=4), registry, 0, losses=False
+        recipe, Sizes(features=8, attributes=8, seen=3, classes=4, positions=4), registry, 0, losses=losses
     )
 
 

@@ -34,6 +34,8 @@ class Variant:
             if key != "folds" and "." not in key.removeprefix("features.")
         }
         settings = {key: value for key, value in rest.items() if key not in use}
+        for slot in [slot for slot in use if use[slot] == "none" and slot in config.use]:
+            settings[f"{slot}.use"] = use.pop(slot)  # the slot may be there only through the shared --use
         return replace(
             config,
             method=self.method or config.method,

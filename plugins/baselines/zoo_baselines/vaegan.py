@@ -152,5 +152,9 @@ class CodeDivergence(Loss, capturable=True):
     def needs(cls, options: Settings) -> list[str]:
         return ["encoder.code", "generator.reconstruction"]
 
+    @classmethod
+    def passes_no_gradient_to(cls, options: Settings) -> list[str]:
+        return ["generator"]
+
     def forward(self, batch: Batch) -> Tensor:
         return divergence(*cast(VAEGenerator, self.parts.generator).posterior(batch)) / len(batch.labels)
