@@ -30,14 +30,15 @@ features() {
 }
 
 photos() {
-    sweep "sae blend dazle transzero psvma" "$(resnet18) $(resnet50)"
+    sweep "sae blend tik dazle transzero psvma" "$(resnet18) $(resnet50)"
     sweep blend "$(resnet18) $(resnet50)" --features dazle
-    sweep "tik tfvaegan" "$(resnet18)"
+    sweep blend "$(resnet18) $(resnet50)" --features psvma
+    sweep tfvaegan "$(resnet18)"
     sweep "blend tfvaegan" "$(resnet18)" --features finetune
 }
 
 closed() {  # what the networks add to their closed forms
-    sweep dazle "$(resnet18)" --set main.optimiser.rate=1e-12 --epochs 1
+    sweep dazle "$(resnet18) $(resnet50)" --set main.optimiser.rate=1e-12 --epochs 1
     sweep fclswgan "$flo $cub" --set joint.optimisers.generator.rate=1e-12 --epochs 1
     sweep fclswgan "$flo $cub" --set classifier.warm=0 --set classifier.least_steps=300 --set classifier.most_steps=600
 }
@@ -65,7 +66,7 @@ shots() {
 ablate() { zoo ablate "$1" --dataset "$2" --device cpu --ray local --out "$out/$board" "${@:3}"; }
 cegzsl() { ablate cegzsl "$flo"; }
 tik() { ablate tik "$cub"; }
-instance() { ablate tik "$(resnet18)" --input images --drop instance --seeds 0-4; }
+instance() { ablate tik "$(resnet18)" --input images --drop instance; }
 
 for board in ${@:-features photos closed sensors names unlabelled shots cegzsl tik instance}; do
     "$board"

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -36,11 +37,11 @@ def take(folder: Path) -> None:
         if row["board"] not in [each.name for each in boards]
     ]
     for board in boards:
-        for row in json.loads(zoo_core.report(board, "json")):
+        for row in (each for each in json.loads(zoo_core.report(board, "json")) if each["seeds"]):
             data, _, protocol = row["table"].rpartition("), selected on validation classes")
             label = re.sub(r" \((adapted|trained on unseen vectors)\)", "", row["method"])
-            label += " --input images" * data.endswith(", photos") * ("--features" not in label)
-            figures = {key: "" if row[key] is None else f"{row[key]:.2f}" for key in FIGURES}
+            label += " --input images" * data.endswith(", photos") * (not re.search("--features|: ", label))
+            figures = {key: "" if row[key] is None else f"{row[key]:.4f}" for key in FIGURES}
             facts = {
                 "data": re.sub(r", (photos|maps)$", "", data) + ")",
                 "setting": protocol.removeprefix(", "),
@@ -49,7 +50,7 @@ def take(folder: Path) -> None:
     with FILE.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
         writer.writeheader()
-        writer.writerows(sorted(rows, key=lambda row: row["board"]))
+        writer.writerows(sorted(rows, key=lambda row: (row["board"], row["data"])))
     measured.cache_clear()
 
 
@@ -102,7 +103,7 @@ def whole(rows: list[Score]) -> str:
 def leaderboard(rows: list[Score]) -> str:
     """H of each method on each data set, with the best in bold. Shots stay in their order."""
     settings = len({row["setting"] for row in rows}) > 1
-    columns, cells = list(dict.fromkeys(row["data"] for row in rows)), dict[str, dict[str, Score]]()
+    columns, cells = sorted({row["data"] for row in rows}), dict[str, dict[str, Score]]()
     for row in rows:
         cells.setdefault(f"`{row['method']}`" + f", {row['setting'] or 'no shots'}" * settings, {})[
             row["data"]
@@ -143,6 +144,9 @@ def with_boards(text: str) -> str:
             for row in measured()
             if row["board"] == board and (not methods or row["method"] in methods.split(", "))
         ]
+        if methods:  # only the data on which all of them are measured
+            counts = Counter(row["data"] for row in rows)
+            rows = [row for row in rows if counts[row["data"]] == max(counts.values())]
         return f"{found[1]}\n{(leaderboard if found[2] == 'board' else whole)(rows)}\n\n{found[4]}"
 
     return BOARD.sub(filled, text)

@@ -130,6 +130,16 @@ def test_a_method_on_maps_is_compared_with_one_on_their_pooled_features():
     assert "test classes alone" in " ".join(zoo("report", "runs", "--compare", "sae").split())
 
 
+def test_all_inputs_of_one_data_set_are_compared_with_one_row():
+    data = toy_for("dazle")
+    plain, *others = (
+        quick_run(data, *each[:1], features=each[1])
+        for each in (("sae", None), ("dazle", None), ("sae", "dazle"))
+    )
+    found = [row["compare_mean"] for row in records("runs", compare="sae") if row["compare_against"]]
+    assert sorted(found) == pytest.approx(sorted(each.harmonic - plain.harmonic for each in others))
+
+
 @pytest.mark.parametrize("shots", [0, 2])
 def test_each_class_is_reported_by_name_with_its_recall(toy, shots):
     result = zoo_core.run("conse", toy, shots=shots, out="run")

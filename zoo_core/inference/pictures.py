@@ -39,7 +39,7 @@ def picture_of(photo: Photo, view: View | None, record: dict[str, Any]) -> Image
     panels += [
         (
             Image.fromarray(centre_view(each["photo"], SIDE, 1)),
-            f"trained on: {each['class']} (cosine {each['cosine']:.2f})",
+            f"training photo, cosine {each['cosine']:.2f}: {each['class']}",
         )
         for each in reasons.get("nearest", ())
     ]

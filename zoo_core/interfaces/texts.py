@@ -2,7 +2,8 @@
 
 import hashlib
 import unicodedata
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,25 @@ TEXT_MODEL = "sentence-transformers/all-mpnet-base-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without transformers' reports on loading. A download keeps its bar."""
+    logs = extra("transformers", "text").utils.logging
+    level = logs.get_verbosity()
+    hook = logs.set_tqdm_hook(lambda make, given, named: make(*given, **named | {"disable": True}))
+    logs.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logs.set_tqdm_hook(hook)
+        logs.set_verbosity(level)
+
+
 def _encoder(model: str) -> Any:
     library = extra("sentence_transformers", "text")
     try:
-        return library.SentenceTransformer(model, device="cpu")
+        with quietly():
+            return library.SentenceTransformer(model, device="cpu")
     except Exception as error:  # the hub's client and transformers each have their own
         cause = " ".join(str(error).split())[:200]
         raise ZooError(

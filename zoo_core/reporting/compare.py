@@ -65,21 +65,17 @@ def _accuracies(row: Row, baseline: Row, seeds: list[int]) -> tuple[np.ndarray, 
 
 
 def _baseline(name: str, block: Block, blocks: list[Block]) -> Row | None:
-    """The row with that label, or the method's plainest: in the block, or else in one of the same test rows."""
-    for place in [block, *(each for each in blocks if each.task == block.task)]:
-        rows = [row for row in place.rows.values() if row.runs]
-        found = [row for row in rows if row.label.lower() == name.lower()]
-        found = found or [row for row in rows if row.first["method"].lower() == name.lower()]
-        found = [row for row in found if row.label.endswith(": full")] or found
-        plain = [row for row in found if not (row.first["changes"] or row.first.get("features"))] or found
-        if plain[1:]:
-            labels = some([f"'{row.label}'" for row in plain])
-            raise ZooError(
-                f"{place.title} has several rows of {name}: {labels}. Give --compare one of these."
-            )
-        if plain:
-            return plain[0]
-    return None
+    """The row with that label, or the method's plainest. All blocks of the same test rows get the same one."""
+    rows = [row for each in blocks if each.task == block.task for row in each.rows.values() if row.runs]
+    found = [row for row in rows if row.label.lower() == name.lower()]
+    found = found or [row for row in rows if row.first["method"].lower() == name.lower()]
+    found = [row for row in found if row.label.endswith(": full")] or found
+    found = [row for row in found if not (row.first["changes"] or row.first.get("features"))] or found
+    found = [row for row in found if row.first.get("input", "features") == "features"] or found
+    if found[1:]:
+        labels = some([f"'{row.label}'" for row in found])
+        raise ZooError(f"{block.data} has several rows of {name}: {labels}. Give --compare one of these.")
+    return found[0] if found else None
 
 
 class Differences:

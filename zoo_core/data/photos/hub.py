@@ -16,28 +16,23 @@ from torch import Tensor, nn
 from zoo_core.interfaces.backbones import patches
 from zoo_core.interfaces.errors import ZooError, extra
 from zoo_core.interfaces.progress import Progress
+from zoo_core.interfaces.texts import quietly
 
 TEXTS_AT_ONCE = 32
 
 
 @contextmanager
 def _loading(name: str, way: str) -> Iterator[Any]:
-    """transformers, without its reports on loading. A download keeps its bar."""
+    """transformers, with any failure to load as one message."""
     library = extra("transformers", "images")
-    logs = library.utils.logging
-    level = logs.get_verbosity()
-    hook = logs.set_tqdm_hook(lambda make, given, named: make(*given, **named | {"disable": True}))
-    logs.set_verbosity_error()
     try:
-        yield library
+        with quietly():
+            yield library
     except ZooError:
         raise
     except Exception as error:  # the hub's client, the file readers and torch each have their own
         cause = " ".join(str(error).split())[:200]
         raise ZooError(f"The backbone {name} could not be loaded ({cause}). {way}") from error
-    finally:
-        logs.set_tqdm_hook(hook)
-        logs.set_verbosity(level)
 
 
 _BY_HAND = "Check its name, or download it and give its folder as --backbone."
