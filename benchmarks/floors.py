@@ -147,6 +147,8 @@ def cases(size: str, wanted: list[str], home: Path, out: Path) -> Iterator[Case]
     result = json.loads((run / "result.json").read_text())
     for number in range(SIZES[size][0] // 100):
         (home / "many" / str(number)).mkdir(parents=True)
+        for name in ("model.json", "test"):
+            (home / "many" / str(number) / name).symlink_to(run / name)
         changed = {"seed": number % 5, "recipe_hash": f"{number // 5:06}"} | (
             {"method": "first"} if number < 5 else {}
         )
@@ -214,7 +216,10 @@ def figures(case: Case, out: Path, peak: float, import_s: float) -> dict[str, fl
         return case
 
     found = apart(timed_call, afresh())
-    found["products_s"] = apart(counted_call, afresh()) / peak if case.needs_torch else 0
+    counted = (
+        case.needs_torch and case.name != "export"
+    )  # which traces the model, and has no floor of its own
+    found["products_s"] = apart(counted_call, afresh()) / peak if counted else 0
     found["reading_s"] = min(reading_time(case.reads) for _ in range(2)) if case.reads else 0
     found["cli_s"], found["peak_gb"] = measure([ZOO, *afresh().command])
     if floor := found["products_s"] + found["reading_s"]:
