@@ -3,6 +3,8 @@
 import pickle
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import h5py
@@ -177,3 +179,22 @@ def test_photos_and_maps_travel_to_another_machine(photo_set, input):
     for each in ("data", "cache"):
         shutil.rmtree(each, ignore_errors=True)
     assert read(received(*pickle.loads(sent))) == before
+
+
+STREAM = """
+from pathlib import Path
+import numpy as np
+from zoo_core.interfaces.maps import Maps, pooled
+from zoo_core.system.memory import keep_freed_memory
+
+keep_freed_memory()
+np.save("maps.npy", np.ones((1, 196, 2048), "f2"))
+maps = Maps.all_in(Path("maps.npy"), "")[np.zeros(4000, int)]
+kept = [pooled(batch) for batch in maps.split(64)]
+print(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_three_gigabytes_of_maps_pass_through_half_as_much_memory():
+    assert int(subprocess.check_output([sys.executable, "-c", STREAM])) < 1_600_000

@@ -14,9 +14,11 @@ from torch import Tensor
 from zoo_core.interfaces.errors import ZooError
 from zoo_core.interfaces.options import Settings
 from zoo_core.system.files import cache_dir
+from zoo_core.system.memory import Streamed
 
 AT_ONCE = 64
 CPU = torch.device("cpu")
+_READ = Streamed()
 
 
 class MapSource(Settings):
@@ -74,6 +76,7 @@ class Maps:
 
     def index_select(self, dim: int, index: Tensor) -> Tensor:
         found = torch.empty(len(index), self.positions, self.channels, dtype=torch.float16)
+        _READ.add(found.nbytes)
         for target, row in zip(found.numpy(), index.tolist(), strict=True):
             try:
                 with self.files[row].open("rb") as file:
