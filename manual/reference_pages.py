@@ -95,7 +95,10 @@ def _parts() -> Iterator[str]:
 
 
 def pages() -> dict[str, str]:
-    context = click.Context(main, info_name="zoo", terminal_width=100, max_content_width=100)
+    names = main.context_settings["help_option_names"]
+    context = click.Context(
+        main, info_name="zoo", terminal_width=100, max_content_width=100, help_option_names=names
+    )
     return {
         "reference/commands.md": joined("# The `zoo` command", *_commands(main, context)),
         "reference/python.md": joined(

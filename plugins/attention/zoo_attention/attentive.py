@@ -1,6 +1,6 @@
 """What the three embedders of stored maps share."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeFloat
@@ -12,7 +12,7 @@ from zoo_attention.words import WordOptions, Words
 from zoo_core.interfaces.batch import Outputs, TrainingData
 from zoo_core.interfaces.layers import wide
 from zoo_core.interfaces.maps import grid_of, pooled
-from zoo_core.interfaces.options import Warm, Width
+from zoo_core.interfaces.options import Settings, Warm, Width
 from zoo_core.interfaces.part import Parts
 from zoo_core.interfaces.roles import Embedder
 from zoo_core.interfaces.starts import class_means, regression
@@ -64,11 +64,11 @@ class Attentive(Embedder):
         self.register_buffer("start", torch.zeros(attributes, self.regions.width) if options.warm else None)
 
     @classmethod
-    def needs(cls, options: Any) -> list[str]:
+    def needs(cls, options: Settings) -> list[str]:
         return ["maps"]
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Settings) -> list[str]:
         return ["evidence", "projection"]
 
     def warm_start(self, data: TrainingData) -> None:

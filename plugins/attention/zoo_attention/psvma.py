@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any
 
 import torch
 from pydantic import Field
@@ -128,7 +127,7 @@ class MutualAdaption(Attentive, capturable=True):
             nn.init.zeros_(self.head.out.weight)
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: Settings) -> list[str]:
         return [*super().offers(options), "affinities"]
 
     def warm_start(self, data: TrainingData) -> None:

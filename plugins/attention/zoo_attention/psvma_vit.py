@@ -48,7 +48,7 @@ class MutualViT(TunedBackbone):
         self.widths = {"embedding": attributes, "projection": attributes, "affinities": 4 * attributes}
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: TunedBackbone.Options) -> list[str]:
         return ["evidence", "projection", "affinities", *super().offers(options)]
 
     def warm_start(self, data: TrainingData) -> None:

@@ -1,6 +1,6 @@
 """The backbone, and its classifier of the seen classes."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
@@ -42,7 +42,7 @@ class PooledBackbone(TunedBackbone):
         self.capturable = type(self) is PooledBackbone and self.is_resnet
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: TunedBackbone.Options) -> list[str]:
         return ["projection", *super().offers(options)]
 
     def forward(self, inputs: Tensor) -> Outputs:

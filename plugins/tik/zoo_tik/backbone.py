@@ -1,6 +1,6 @@
 """TIK's image encoder: a timm backbone under the two heads."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 from pydantic import Field
@@ -39,7 +39,7 @@ class Backbone(TunedBackbone):
         self.capturable = type(self) is Backbone and self.is_resnet
 
     @classmethod
-    def offers(cls, options: Any) -> list[str]:
+    def offers(cls, options: TunedBackbone.Options) -> list[str]:
         return ["projection", "pooled", "map", *super().offers(options)]
 
     def warm_start(self, data: TrainingData) -> None:
