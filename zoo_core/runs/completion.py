@@ -70,11 +70,8 @@ class _Completion:
                 "batches" if slot == "batches" else role_of("parts", slot),
                 sorted(each.partition(".")[2] for each in needs),
             )
-            able = [
-                name
-                for name in self.registry.parts[role]
-                if all(name in wiring.able(role, each) for each in offers)
-            ]
+            offering = [wiring.able(role, each) for each in offers]
+            able = [name for name in self.registry.parts[role] if all(name in each for each in offering)]
             if slot == "batches":
                 drawn = {
                     stage["batches"]["use"] for stage in wiring.recipe.stages.values() if "batches" in stage

@@ -54,8 +54,10 @@ def resolve_recipe(config: RunConfig, registry: Registry) -> ResolvedRecipe:
     try:
         resolved = resolve(config, dataset, registry)
         for link in resolved.recipe.chain():
-            if (wiring := Wiring(link, registry)).untrained() or wiring.idle():
-                model = untrained_model(link, registry, losses=bool(wiring.idle()))
+            wiring = Wiring(link, registry)
+            idle = bool(wiring.idle())
+            if idle or wiring.untrained():
+                model = untrained_model(link, registry, losses=idle)
                 model.refuse_untrained_parts()
                 if link is not resolved.recipe and not model.learns("embedder"):
                     notes.append(
