@@ -19,7 +19,7 @@ from common import ZOO, apart, made_up, measure, show, stored
 import zoo_core
 from zoo_core.data.importer.prompts import cleaned
 from zoo_core.data.load import load_dataset
-from zoo_core.evaluation.metrics import harmonic
+from zoo_core.evaluation.harmonic import harmonic
 
 SERVE = (
     "import sys, numpy, onnxruntime; "

@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from zoo_core.data.splits import Split
-from zoo_core.evaluation.metrics import Evaluation, harmonic
+from zoo_core.evaluation.harmonic import harmonic
+from zoo_core.evaluation.metrics import Evaluation
 
 LEAST_RATIO = 1.25  # below it, the shares differ only as whole numbers of classes must
 GIVEN_UP = 0.15  # of the seen rows, where no held-out class says how many to give up

@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from zoo_core.evaluation.harmonic import harmonic
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -68,10 +70,6 @@ class Metrics(Accuracies):
     zsl: float | None
     ausuc: float | None
     uncalibrated: Accuracies
-
-
-def harmonic(unseen: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    return 2 * unseen * seen / np.maximum(unseen + seen, 1e-300)
 
 
 class Evaluation:

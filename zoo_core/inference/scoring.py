@@ -9,7 +9,7 @@ from sklearn.metrics import recall_score
 from sklearn.model_selection import BaseCrossValidator
 
 from zoo_core.data.splits import draw_share
-from zoo_core.evaluation.metrics import harmonic
+from zoo_core.evaluation.harmonic import harmonic
 from zoo_core.interfaces.errors import BadValue
 
 

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, fields
 
 import numpy as np
 
+from zoo_core.evaluation.harmonic import harmonic
 from zoo_core.interfaces.errors import ZooError, some, suggest
 from zoo_core.reporting.outcomes import Outcomes
 from zoo_core.reporting.sheet import plus_minus
@@ -22,10 +23,6 @@ class Difference:
     seeds: int
 
 
-def _harmonic(unseen: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    return 2 * unseen * seen / np.maximum(unseen + seen, 1e-12)
-
-
 def paired(
     unseen: np.ndarray, seen: np.ndarray, comparisons: int
 ) -> tuple[float, float | None, float | None, float | None]:
@@ -38,7 +35,7 @@ def paired(
     from scipy import stats
 
     def gaps(U: np.ndarray, S: np.ndarray) -> np.ndarray:
-        return np.subtract(*_harmonic(U, S))
+        return np.subtract(*harmonic(U, S))
 
     U, S = unseen.mean(2, keepdims=True), seen.mean(2, keepdims=True)
     by_seed = gaps(U, S)[:, 0]
