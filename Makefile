@@ -4,27 +4,35 @@ BIN := $(VENV)/bin
 
 FLOWERS ?= ../shared/data/FLO-resnet50
 
-.PHONY: install demo test docs gpu-check format
+.PHONY: install demo test lint pytest docs gpu-check format
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed: pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e .
 	touch $@
 
-$(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet -e ".[dev]"
-	touch $@
+# Compiling every module takes minutes, and the tests import few of them.
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile -e ".[dev]"
+	touch $@ $(VENV)/.installed
 
 demo: install
 	$(BIN)/zoo run cegzsl --dataset shapes
 
 test: $(VENV)/.installed-dev
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: $(VENV)/.installed-dev
 	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 docs: $(VENV)/.installed-dev

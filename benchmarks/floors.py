@@ -33,16 +33,15 @@ from zoo_core.runs import protocol
 
 # training rows, seen classes, unseen classes, features, attributes, test rows
 SIZES = {
-    "small": (1500, 45, 15, 1280, 150, 600),
-    "usual": (10_000, 200, 50, 2048, 200, 4000),
-    "large": (100_000, 200, 50, 2048, 200, 40_000),
+    "small": (1800, 40, 12, 1024, 120, 700),
+    "large": (40_000, 160, 40, 1536, 200, 16_000),
 }
 MAP = (16, 512)  # positions and channels
 REGISTRY = Registry()
 RECIPES = {name: resolve(RecipeConfig(name), None, REGISTRY).recipe for name in REGISTRY.recipes}
 METHODS = [name for name, recipe in RECIPES.items() if recipe.input != "images"]  # recent.py has photos
-WITHOUT_TORCH = ["list", "import", "report", "compare", "per-class", "diff"]
-COMMANDS = [*WITHOUT_TORCH, "resume", "eval", "predict", "explain", "update", "export", "sweep"]
+WITHOUT_TORCH = ["list", "import", "report", "compare", "per-class"]
+COMMANDS = [*WITHOUT_TORCH, "diff", "resume", "eval", "predict", "explain", "update", "export", "sweep"]
 
 
 @dataclass(frozen=True)
@@ -196,10 +195,11 @@ def timed_call(case: Case) -> dict[str, float]:
     return {"python_s": seconds} | ({"scoring_per_cent": 100 * spent[0] / seconds} if spent[0] else {})
 
 
-def counted_call(case: Case) -> float:
+def counted_call(case: Case) -> tuple[float, float]:
+    """Its GFLOP, and the seconds that it spends in products and factorisations."""
     with Products() as products:
         case.call()
-    return products.flops / 1e9
+    return products.flops / 1e9, products.seconds
 
 
 def reading_time(path: Path) -> float:
@@ -216,10 +216,10 @@ def figures(case: Case, out: Path, peak: float, import_s: float) -> dict[str, fl
         return case
 
     found = apart(timed_call, afresh())
-    counted = (
-        case.needs_torch and case.name != "export"
-    )  # which traces the model, and has no floor of its own
-    found["products_s"] = apart(counted_call, afresh()) / peak if counted else 0
+    found["products_s"] = 0
+    if case.needs_torch and case.name not in ("diff", "export"):  # which compute nothing
+        gflop, seconds = apart(counted_call, afresh())
+        found |= {"products_s": gflop / peak, "algebra_per_cent": 100 * seconds / found["python_s"]}
     found["reading_s"] = min(reading_time(case.reads) for _ in range(2)) if case.reads else 0
     found["cli_s"], found["peak_gb"] = measure([ZOO, *afresh().command])
     if floor := found["products_s"] + found["reading_s"]:
@@ -231,7 +231,7 @@ def figures(case: Case, out: Path, peak: float, import_s: float) -> dict[str, fl
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=[*METHODS, *COMMANDS], help="methods and commands")
-    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=["small", "large"])
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     given, hardware = parser.parse_args(), Hardware.choose("cpu")
     peak, import_s = peak_gflops(hardware.precision), measure([sys.executable, "-c", "import torch"], 3)[0]
     show(hardware.describe() | {"peak_gflops": peak, "import_torch_s": import_s})

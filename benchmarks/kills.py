@@ -87,7 +87,7 @@ def main() -> None:
     same = 0
     with tempfile.TemporaryDirectory() as scratch:
         whole = []
-        for number, case in enumerate(CASES):
+        for number, case in enumerate(CASES[:wanted]):
             folder = Path(scratch, f"whole{number}")
             process, started = begin(case, folder), time.monotonic()
             os.waitpid(process, 0)

@@ -1,4 +1,5 @@
 import os
+from functools import cache
 
 import pytest
 import torch
@@ -79,3 +80,13 @@ def text_model():
 def shared_cache(tmp_path_factory, monkeypatch):
     """One cache for the tests that would each draw and store the same photos."""
     monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture(scope="module")
+def one_onnx_registry():
+    """PyTorch parses its table of ONNX functions for each export, which takes as long as the rest of a small one."""
+    from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ONNXRegistry, "from_torchlib", staticmethod(cache(ONNXRegistry.from_torchlib)))
+        yield

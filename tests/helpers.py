@@ -121,7 +121,8 @@ def write_photos(folder):
 
 def shrunk(method="cegzsl", **changes):
     """Settings that make a recipe, and any in front of it, train in a blink."""
-    return small_settings(resolve(RecipeConfig(method, **changes), "SUN", Registry()).recipe, Registry())
+    registry = Registry()  # with any plugin that the test has added
+    return small_settings(resolve(RecipeConfig(method, **changes), "SUN", registry).recipe, registry)
 
 
 def needs_pool(method):

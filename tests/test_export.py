@@ -17,6 +17,8 @@ from zoo_core.recipes.config import RecipeConfig
 from zoo_core.recipes.resolve import resolve
 from zoo_core.testing import check_part
 
+pytestmark = pytest.mark.usefixtures("one_onnx_registry")
+
 ROWS = toy_arrays()["features"].T.astype(np.float32)
 PLUGIN = """
 import torch

@@ -46,7 +46,7 @@ EXPORTED = {  # with their methods, in test_export.py
 @pytest.mark.parametrize(
     ("role", "name"), [each for each in PARTS if each != ("loss", "own")]
 )  # see test_scaffold.py
-def test_every_bundled_part_keeps_its_contract(role, name, shared_cache, monkeypatch):
+def test_every_bundled_part_keeps_its_contract(role, name, shared_cache, one_onnx_registry, monkeypatch):
     if (role, name) in EXPORTED:
         monkeypatch.setattr("zoo_core.testing.contract._Trial.exports", lambda _: "yes")
     assert check_part(role, name) in ("yes", None)

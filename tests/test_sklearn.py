@@ -22,7 +22,11 @@ X, Y = ARRAYS["features"].T, NAMES[ARRAYS["labels"].ravel() - 1]
 VECTORS = dict(zip(NAMES, ARRAYS["att"].T, strict=True))
 
 
-@parametrize_with_checks([Classifier(set={"scalings": []})])  # which would repeat each fit on the same code
+# More scalings or larger grids would only repeat each fit on the same code.
+FEW = {"scalings": [], "classifier.shrinkage": 1, "classifier.width": 3, "classifier.ridge": 0.1}
+
+
+@parametrize_with_checks([Classifier(set=FEW)])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

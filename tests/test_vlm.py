@@ -59,12 +59,19 @@ def test_tip_adapter():
     np.testing.assert_allclose(scores, expected, atol=1e-3)
 
 
-def test_claps_loss():
-    weights, texts, rows = torch.randn(3, 4, 5, dtype=torch.float64)
-    holds, labels = torch.rand(4, dtype=torch.float64), torch.tensor([0, 2, 2, 3])
-    entropy = -log_softmax(100 * rows.numpy() @ unit(weights.numpy()).T, 1)[range(4), labels].mean()
-    penalty = np.mean([holds[each] * ((weights[each] - texts[each]) ** 2).sum() for each in range(4)])
-    assert clap_loss(weights, texts, holds, rows, labels) == pytest.approx(entropy + penalty)
+def test_claps_loss_is_the_sum_of_each_probes():
+    probes, (texts, rows) = torch.randn(3, 4, 5).double(), torch.randn(2, 4, 5).double()
+    holds, labels, expected = torch.rand(3, 4).double(), torch.tensor([0, 2, 2, 3]), 0
+    for weights, own in zip(probes, holds, strict=True):
+        expected -= log_softmax(100 * rows.numpy() @ unit(weights.numpy()).T, 1)[range(4), labels].mean()
+        expected += np.mean([own[each] * ((weights[each] - texts[each]) ** 2).sum() for each in range(4)])
+    assert clap_loss(probes, texts, holds, rows, labels) == pytest.approx(expected)
+
+
+def test_a_probe_trains_beside_others_as_it_does_alone():
+    choice = {"penalty": 0.2, "step": 1}
+    alone, among = (fitted("clap", choice, penalty=each, steps=20)[0] for each in (0.2, [5, 0.2, 0.003]))
+    np.testing.assert_allclose(among, alone, atol=1e-3)
 
 
 def test_claps_first_step_follows_the_entropy_and_leaves_unseen_classes():

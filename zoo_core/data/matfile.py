@@ -7,9 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.io import loadmat, whosmat
-from scipy.io.matlab import matfile_version
-from scipy.sparse import issparse
 
 from zoo_core.data.limits import check_size
 from zoo_core.interfaces.errors import ZooError
@@ -17,6 +14,8 @@ from zoo_core.interfaces.errors import ZooError
 
 def shapes_in(path: Path) -> dict[str, tuple[int, ...]]:
     """The shape of each array and list of text, from the file's headers."""
+    from scipy.io.matlab import matfile_version, whosmat
+
     with _opening(path):
         if matfile_version(path)[0] != 2:
             return {name: shape for name, shape, kind in whosmat(path) if kind != "struct"}
@@ -32,6 +31,8 @@ def shapes_in(path: Path) -> dict[str, tuple[int, ...]]:
 
 def read_mat(path: Path, names: Collection[str]) -> dict[str, Any]:
     """Those of the named variables that the file has: numbers as arrays, text as lists of strings."""
+    from scipy.io.matlab import loadmat, matfile_version
+
     check_size(
         path, "arrays", sum(4 * prod(shape) for name, shape in shapes_in(path).items() if name in names)
     )
@@ -60,7 +61,7 @@ def _opening(path: Path) -> Iterator[None]:
 
 
 def _plain(value: Any) -> Any:
-    if issparse(value):
+    if not isinstance(value, np.ndarray):  # a sparse matrix
         return value.toarray()
     if value.dtype.kind in "OU":
         return ["".join(np.ravel(cell).astype(str)).strip() for cell in value.ravel()]

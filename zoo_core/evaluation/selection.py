@@ -99,7 +99,8 @@ class _HeldOutSelector(Selector):
         choices = model.final_classifier.choices()
         embedded: Iterable[Outputs] = self._embedded(model)
         if len(choices) > 1:
-            embedded = list(embedded)
+            with torch.no_grad():
+                embedded = [each | model.final_classifier.row_side(each) for each in embedded]
         for choice in choices:
             if len(choices) > 1:
                 model.final_classifier.choose(choice)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from math import isqrt
+from operator import itemgetter
 from pathlib import Path
 from typing import Self
 
@@ -77,14 +79,16 @@ class Maps:
     def index_select(self, dim: int, index: Tensor) -> Tensor:
         found = torch.empty(len(index), self.positions, self.channels, dtype=torch.float16)
         _READ.add(found.nbytes)
-        for target, row in zip(found.numpy(), index.tolist(), strict=True):
+        rows = zip(self.files[index.tolist()], self.offsets[index.tolist()], found.numpy(), strict=True)
+        for path, own in groupby(rows, key=itemgetter(0)):
             try:
-                with self.files[row].open("rb") as file:
-                    file.seek(self.offsets[row])
-                    if file.readinto(target) != target.nbytes:
-                        raise EOFError
+                with path.open("rb") as file:
+                    for _, offset, target in own:
+                        file.seek(offset)
+                        if file.readinto(target) != target.nbytes:
+                            raise EOFError
             except (FileNotFoundError, EOFError) as error:
-                raise _lost(self.files[row]) from error
+                raise _lost(path) from error
         return found.to(self.device)
 
     def split(self, most: int) -> Iterator[Tensor]:

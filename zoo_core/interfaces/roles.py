@@ -203,6 +203,10 @@ class FinalClassifier(Part):
         """Work that is the same for every chunk of rows. What it returns is passed in place of the vectors."""
         return class_vectors
 
+    def row_side(self, embedded: Outputs) -> Outputs:
+        """Work that is the same for all of `choices`. In validation alone, `forward` finds it added to `embedded`."""
+        return {}
+
     def forward(self, embedded: Outputs, class_vectors: Tensor) -> Tensor:
         raise NotImplementedError
 

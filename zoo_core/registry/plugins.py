@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import Distribution, EntryPoint, distributions, entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -64,6 +64,10 @@ def _importing(plugin: Plugin) -> Iterator[None]:
         raise Stopped(getattr(stop, "signal", signal.SIGINT), hint) from None
 
 
+def _title(package: Distribution | None) -> str:
+    return "{0[Name]} {0[Version]}".format(package.metadata) if package else ""
+
+
 def _lacking(package: Distribution) -> list[str]:
     """Requirements that are absent. A plugin's parts are imported late, so an import error would show them late."""
     names = [re.split(r"[^\w.-]", line)[0] for line in package.requires or () if ";" not in line]
@@ -103,12 +107,10 @@ class Registry:
         }
         self.modules: list[str] = []
         found = entry_points(group=hooks.GROUP) if points is None else points
+        title = cache(_title)  # which parses the package's whole README
         # Bundled plugins go first, so that installing a package never changes what a name means.
         for point in sorted(found, key=lambda point: (point.name not in catalogue().plugins, point.name)):
-            self._add(
-                Plugin(point.name, f"{point.dist.name} {point.dist.version}" if point.dist else ""),
-                point.load,
-            )
+            self._add(Plugin(point.name, title(point.dist)), point.load)
             if point.dist and point.name not in catalogue().plugins:
                 self.plugins[-1].problems += [
                     f"needs {name}, which is not installed" for name in _lacking(point.dist)

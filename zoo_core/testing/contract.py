@@ -16,6 +16,7 @@ from zoo_core.interfaces.hardware import Hardware
 from zoo_core.interfaces.part import tensors_in
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
+from zoo_core.interfaces.roles import FinalClassifier
 from zoo_core.model.adaptation import Adaptation
 from zoo_core.model.fitted import FittedModel
 from zoo_core.model.network import Model
@@ -51,6 +52,7 @@ def check_part(
         "gradients": trial.gradients,
         "same seed, same result": trial.repeats,
         "a row scores the same alone": trial.alone,
+        "the same scores with `row_side`": trial.shares_work,
         "save and reload": trial.reloads,
         "resume from a checkpoint": trial.resumes,
         "replay, if capturable": trial.replays,
@@ -201,6 +203,20 @@ class _Trial:
         torch.testing.assert_close(
             self._scores(self.run.model, slice(1)), self.scores[:1], atol=1e-3, rtol=1e-3
         )
+
+    def shares_work(self) -> None:
+        if not isinstance(self.part, FinalClassifier) or type(self.part).row_side is FinalClassifier.row_side:
+            return
+        run = self._pass()
+        self._finish(run)
+        model, classifier = run.model, run.model.final_classifier
+        embedded = model(next(model.batches(self.evidence.inputs, Progress())))
+        shared = embedded | classifier.row_side(embedded)
+        for choice in classifier.choices():
+            classifier.choose(choice)
+            side = classifier.class_side(model.scaled_class_vectors())
+            with torch.no_grad():
+                torch.testing.assert_close(classifier(shared, side), classifier(embedded, side))
 
     def reloads(self) -> None:
         model = self.run.model

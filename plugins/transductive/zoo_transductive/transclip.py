@@ -79,7 +79,7 @@ class TransCLIP(Refiner):
         ]
 
     def adapt(self, additions: Additions, choice: Choice) -> None:
-        classifier, classes = self.parts.classifier, len(self.means)
+        classifier = self.parts.classifier
         side = classifier.class_side(additions.class_vectors)
         step = -(-sum(len(each["embedding"]) for each in additions.unlabelled) // self.options.most_rows)
         pool = [{name: values[::step] for name, values in each.items()} for each in additions.unlabelled]
@@ -88,20 +88,13 @@ class TransCLIP(Refiner):
             (torch.cat([classifier(each, side) for each in pool]) - additions.offsets) / additions.temperature
         ).log_softmax(1)
 
-        sums, counts, squares = (
-            torch.zeros_like(self.means),
-            rows.new_zeros(classes, 1),
-            torch.zeros_like(self.variance),
-        )
-        for embedded, labels in [*additions.training(), *additions.labelled]:
-            own = F.normalize(embedded["embedding"], dim=1)
-            more, number = class_sums(own, labels, classes)
-            sums, counts, squares = sums + more, counts + number, squares + own.square().sum(0)
+        graph = additions.once("graph", lambda: neighbour_graph(rows))
+        sums, counts, squares = additions.once("anchors", lambda: self._anchors(additions))
         weight = choice["anchor"] * len(rows) / counts.sum().clamp(min=1)
         weight = weight if additions.scored else weight.clamp(min=1)
         sums, counts, squares = weight * sums, weight * counts, weight * squares + rows.square().sum(0)
 
-        graph, z = neighbour_graph(rows), log_p.exp()
+        z = log_p.exp()
         surest = z.topk(min(SUREST, len(rows)), dim=0)
         means = F.normalize(
             torch.where(counts > 0, sums, (surest.values[..., None] * rows[surest.indices]).sum(0)), dim=1
@@ -120,6 +113,16 @@ class TransCLIP(Refiner):
             self.means *= self._believed(rows, z, counts[:, 0] > 0)[:, None]
         self.variance.copy_(variance)
         self.weight.fill_(additions.temperature / choice["divisor"])
+
+    def _anchors(self, additions: Additions) -> tuple[Tensor, Tensor, Tensor]:
+        """Of the labelled unit rows: each class's sum and count, and each dimension's sum of squares."""
+        sums, squares = torch.zeros_like(self.means), torch.zeros_like(self.variance)
+        counts = sums.new_zeros(len(sums), 1)
+        for embedded, labels in [*additions.training(), *additions.labelled]:
+            own = F.normalize(embedded["embedding"], dim=1)
+            more, number = class_sums(own, labels, len(sums))
+            sums, counts, squares = sums + more, counts + number, squares + own.square().sum(0)
+        return sums, counts, squares
 
     def _believed(self, rows: Tensor, z: Tensor, labelled: Tensor) -> Tensor:
         """The classes with labelled rows, and those with pool rows that are closer to each other than to any such."""

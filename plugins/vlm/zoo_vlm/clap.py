@@ -15,9 +15,13 @@ from zoo_vlm.zero_shot import SCALE, SharedSpaceClassifier, unit_rows
 
 
 def clap_loss(weights: Tensor, texts: Tensor, holds: Tensor, rows: Tensor, labels: Tensor) -> Tensor:
-    """CE(100 x.unit(w)) + mean over classes of lam_c |w_c - T_c|^2, where `holds` are the lam_c."""
-    entropy = F.cross_entropy(SCALE * rows @ F.normalize(weights, dim=1).T, labels)
-    return entropy + (holds * (weights - texts).square().sum(1)).mean()
+    """CE(100 x.unit(w)) + mean over classes of lam_c |w_c - T_c|^2, summed over probes that share nothing.
+
+    Shapes: weights [probes, classes, width], texts [classes, width], holds, the lam_c, [probes, classes].
+    """
+    logits = (weights @ rows.T) * (SCALE / weights.norm(dim=2, keepdim=True))
+    entropy = F.cross_entropy(logits, labels.expand(len(weights), -1), reduction="sum") / len(labels)
+    return entropy + (holds * (weights - texts).square().sum(2)).mean(1).sum()
 
 
 class CLAP(SharedSpaceClassifier):
@@ -57,14 +61,15 @@ class CLAP(SharedSpaceClassifier):
         )
         holds = torch.div(*class_sums(own, data.labels, data.seen))[:, 0]
         texts = self.options.length * texts
-        self._offsets = {
-            penalty: (self._trained(texts, penalty * holds, rows, data.labels) - texts) / self.options.length
-            for penalty in self.options.penalty
-        }
+        trained = self._trained(
+            texts, holds.new_tensor(self.options.penalty)[:, None] * holds, rows, data.labels
+        )
+        self._offsets = dict(zip(self.options.penalty, (trained - texts) / self.options.length, strict=True))
 
     @torch.enable_grad()
     def _trained(self, texts: Tensor, holds: Tensor, rows: Tensor, labels: Tensor) -> Tensor:
-        weights, options = texts.clone().requires_grad_(), self.options
+        """A probe for each penalty, all on the same batches."""
+        weights, options = texts.repeat(len(holds), 1, 1).requires_grad_(), self.options
         optimiser = Descent(
             [weights], Optimiser(kind="sgd", rate=options.rate, schedule=Schedule(kind="cosine"))
         )

@@ -57,12 +57,24 @@ class TipCache(SharedSpaceClassifier):
 
     def choose(self, choice: Choice) -> None:
         self.sharpness.copy_(torch.tensor([choice["alpha"], choice["beta"]]))
+        self._beta = choice["beta"]
 
     def class_side(self, class_vectors: Tensor) -> Tensor:
         return SCALE * F.normalize(class_vectors, dim=1)
 
+    def _affinities(self, cosines: Tensor, beta: float | Tensor) -> Tensor:
+        """[batch, keys] -> [batch, seen classes]."""
+        return ((cosines - 1).mul_(beta).exp_().unflatten(1, self.shares.shape) * self.shares).sum(2)
+
+    def row_side(self, embedded: Outputs) -> Outputs:
+        cosines = unit_rows(embedded) @ self.cache.T
+        found = [self._affinities(cosines, beta) for beta in self.options.beta]
+        return super().row_side(embedded) | {"affinities by beta": torch.stack(found)}
+
     def forward(self, embedded: Outputs, class_side: Tensor) -> Tensor:
         rows, (alpha, beta) = unit_rows(embedded), self.sharpness
-        affinities = (rows @ self.cache.T).sub_(1).mul_(beta).exp_().unflatten(1, self.shares.shape)
-        cached = alpha * (affinities * self.shares).sum(2)
-        return rows @ class_side.T + F.pad(cached, (0, len(class_side) - len(self.shares)))
+        if "affinities by beta" in embedded:
+            affinities = embedded["affinities by beta"][self.options.beta.index(self._beta)]
+        else:
+            affinities = self._affinities(rows @ self.cache.T, beta)
+        return rows @ class_side.T + F.pad(alpha * affinities, (0, len(class_side) - len(self.shares)))

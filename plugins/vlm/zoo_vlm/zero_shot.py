@@ -15,9 +15,12 @@ class SharedSpaceClassifier(FinalClassifier):
     def needs(cls, options: Settings) -> list[str]:
         return ["embedder", "shared space"]
 
+    def row_side(self, embedded: Outputs) -> Outputs:
+        return {"unit rows": unit_rows(embedded)}
+
 
 def unit_rows(embedded: Outputs) -> Tensor:
-    return F.normalize(embedded["embedding"], dim=1)
+    return embedded["unit rows"] if "unit rows" in embedded else F.normalize(embedded["embedding"], dim=1)
 
 
 class ZeroShot(SharedSpaceClassifier):
