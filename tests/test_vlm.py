@@ -37,6 +37,7 @@ def fitted(method, choice, **settings):
 def test_zeroshot_is_the_plain_zero_shot_that_every_result_shows():
     result = zoo_core.run("zeroshot", write_xlsa("shared", shared_arrays()))
     assert (result.calibration, result.harmonic) == (0, pytest.approx(result.zero_shot.harmonic))
+    assert "shared (shared space)" in zoo_core.report(result.run)
 
 
 def test_gda():

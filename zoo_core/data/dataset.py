@@ -99,13 +99,16 @@ class Dataset:
 
     @property
     def semantics_label(self) -> str:
-        """What to call the class vectors. A file of attributes may hold others, and its shape tells where that is known."""
+        """What to call the class vectors. A file of attributes may hold a known set's sentences, or embeddings."""
+        if not (self.feature_folder and self.semantics == "att"):
+            return self.semantics
         shapes = [
             (each.counts["seen"] + each.counts["unseen"], each.sentences_as_att)
             for each in catalogue().datasets.values()
         ]
-        known = self.feature_folder and self.semantics == "att" and self.class_vectors.shape in shapes
-        return "sentences" if known else self.semantics
+        if self.class_vectors.shape in shapes:
+            return "sentences"
+        return "shared space" if self.shares_a_space else self.semantics
 
     @property
     def model_origin(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ FAST_CUDA = "ZOO_FAST_CUDA"
 
 
 def fast_cuda(device: torch.device) -> bool:
-    """Whether to take the CUDA fast paths. None has run on a GPU yet, so they must be asked for."""
+    """Whether to take the CUDA fast paths. They must be asked for, with `ZOO_FAST_CUDA=1`."""
     return device.type == "cuda" and os.environ.get(FAST_CUDA) == "1"
 
 
