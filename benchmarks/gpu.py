@@ -47,7 +47,8 @@ class Check:
     def schedule(self, method: str, published: int, timed: int) -> tuple[Figures, float]:
         """The SUN preset as one command, with `--select last`; and an epoch's seconds once it is under way."""
         epochs, out = published if self.full else 6 if self.tiny else timed, self.home / method
-        data = stored(made_up(*SHAPES["SUN"], tested=4020), self.home / f"{method}-data")
+        shape = (400, 40, 10, 64, 16) if self.tiny else SHAPES["SUN"]
+        data = stored(made_up(*shape, tested=4020), self.home / f"{method}-data")
         command = [ZOO, "run", method, "--dataset", data, "--preset", "paper:SUN", "--select", "last"]
         settings = self.settings(RecipeConfig(method, "paper:SUN"))
         command += [f"--set={key}={value}" for key, value in settings.items() if key != "joint.epochs"]

@@ -50,17 +50,25 @@ def metadata(path):
     return {key: json.loads(value) for key, value in stored.items()}
 
 
-def predicts_with(method):
-    parts = resolve(RecipeConfig(method), None, REGISTRY).recipe.parts
-    return frozenset(
-        each["use"] for slot, each in parts.items() if slot not in ("generator", "critic", "encoder")
-    )
+def with_new_parts():
+    """Each method that predicts with a part which none before it has."""
+    met = set()
+    for method in ON_ARRAYS:
+        parts = resolve(RecipeConfig(method), None, REGISTRY).recipe.parts
+        own = {
+            (slot, each["use"])
+            for slot, each in parts.items()
+            if slot not in ("generator", "critic", "encoder")
+        }
+        if own - met:
+            yield method
+        met |= own
 
 
 @pytest.mark.parametrize(
     ("method", "changes"),
     [
-        *((method, {}) for method in {predicts_with(each): each for each in ON_ARRAYS}.values()),
+        *((method, {}) for method in with_new_parts()),
         ("eszsl", {"features": "tik", "use": {"features.column_scaler": "deviations"}}),
         ("cegzsl", {"use": {"classifier": "nearest"}}),
         ("cegzsl", {"set": {"embedder.width": 60_000}}),  # a layer that is large enough to swap its factors
@@ -68,7 +76,7 @@ def predicts_with(method):
     ],
     ids=str,
 )
-def test_every_method_exports_for_batches_of_any_size(method, changes):
+def test_every_methods_parts_export_for_batches_of_any_size(method, changes):
     result = quick_run(toy_for(method), method, **changes)
     zoo_core.export(result.run, "model.onnx")
     rows = rows_for(method, ROWS).astype(np.float32)

@@ -60,7 +60,10 @@ def test_every_part_in_every_slot_of_its_role_trains_or_is_refused_by_name(metho
         recipe.stages
     )
     trainer, trained = Trainer(REGISTRY, Hardware.choose("cpu", "float32")), {slot: [] for slot, _ in slots}
+    steps = [step for stage in recipe.stages.values() for step in stage.get("steps", {}).values()]
+    done = set()  # a loss is trained in one slot of each step, and only built in the step's others
     for slot, role in slots:
+        place = tuple(slot in step["losses"] for step in steps) if role == "loss" else slot
         for name in REGISTRY.parts[role]:
             try:
                 model = trainer.build(
@@ -73,11 +76,14 @@ def test_every_part_in_every_slot_of_its_role_trains_or_is_refused_by_name(metho
                     name,
                 )
                 continue
+            trained[slot].append(name)
+            if (place, name) in done:
+                continue
+            done.add((place, name))
             data = trainer.fit(model, evidence).data
             if role != "loss":
                 model.fit_classifier(data)
                 assert next(FittedModel.of(model).scores(evidence.inputs[:2], Progress())).shape == (2, 48)
-            trained[slot].append(name)
     found = {slot: " ".join(sorted(names)) for slot, names in trained.items()}
     assert found == MUST_TRAIN[f"{method} on {input}"]
 

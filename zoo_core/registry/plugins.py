@@ -65,7 +65,7 @@ def _importing(plugin: Plugin) -> Iterator[None]:
 
 
 def _title(package: Distribution | None) -> str:
-    return "{0[Name]} {0[Version]}".format(package.metadata) if package else ""
+    return f"{package.name} {package.version}" if package else ""
 
 
 def _lacking(package: Distribution) -> list[str]:
