@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from zoo_attention.regions import UnitRegions, WhitenedRegions
 from zoo_attention.words import WordOptions, Words
 from zoo_core.interfaces.batch import Outputs, TrainingData
-from zoo_core.interfaces.layers import wide
+from zoo_core.interfaces.layers import product_dtype, wide
 from zoo_core.interfaces.maps import grid_of, pooled
 from zoo_core.interfaces.options import Settings, Warm, Width
 from zoo_core.interfaces.part import Parts
@@ -94,6 +94,10 @@ class Attentive(Embedder):
         ).relu()
 
     def forward(self, inputs: Tensor) -> Outputs:
+        if (
+            product_dtype(self.words.vectors) == torch.float32
+        ):  # once, for all that reads the half-precision maps
+            inputs = inputs.float()
         regions = self.regions(inputs)
         found = self.attend(regions)
         if self.start is not None:
