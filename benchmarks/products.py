@@ -41,7 +41,7 @@ def peak_gflops(precision: str = "float32") -> float:
     """The best rate of a large product on the CPU."""
     a, b, out = torch.randn(3, 2048, 2048, dtype=getattr(torch, precision))
     times = []
-    for _ in range(12):
+    for _ in range(40):
         started = time.perf_counter()
         torch.mm(a, b, out=out)
         times.append(time.perf_counter() - started)

@@ -15,6 +15,7 @@ from zoo_blend import pool
 from zoo_core.data.load import load_dataset
 from zoo_core.data.settings import Setting
 from zoo_core.testing import bench
+from zoo_transductive.transclip import graph_times, neighbour_graph
 
 
 def rough_arrays(seed=0):
@@ -264,3 +265,9 @@ def test_the_pools_critic_plays_both_sides_of_a_wgan():
     torch.testing.assert_close(ours, plain)
     expected = (*torch.autograd.grad(plain, weights), *torch.autograd.grad(-critic(fake).mean(), fake))
     torch.testing.assert_close(torch.autograd.grad(ours, [*weights, fake]), expected)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 40])
+def test_the_graphs_product_is_the_dense_one(rows):
+    graph, z = neighbour_graph(F.normalize(torch.randn(rows, 5), dim=1)), torch.rand(rows, 7)
+    torch.testing.assert_close(graph_times(graph, z), graph.to_dense() @ z)
