@@ -69,6 +69,11 @@ def test_claps_loss_is_the_sum_of_each_probes():
     assert clap_loss(probes, texts, holds, rows, labels) == pytest.approx(expected)
 
 
+def test_claps_loss_is_finite_for_a_class_vector_of_zeros():
+    texts = torch.eye(3, 5) * torch.tensor([[1.0], [0.0], [1.0]])
+    assert clap_loss(texts[None], texts, torch.ones(1, 3), torch.rand(3, 5), torch.arange(3)).isfinite()
+
+
 def test_a_probe_trains_beside_others_as_it_does_alone():
     choice = {"penalty": 0.2, "step": 1}
     alone, among = (fitted("clap", choice, penalty=each, steps=20)[0] for each in (0.2, [5, 0.2, 0.003]))

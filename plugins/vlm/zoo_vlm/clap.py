@@ -19,7 +19,7 @@ def clap_loss(weights: Tensor, texts: Tensor, holds: Tensor, rows: Tensor, label
 
     Shapes: weights [probes, classes, width], texts [classes, width], holds, the lam_c, [probes, classes].
     """
-    logits = (weights @ rows.T) * (SCALE / weights.norm(dim=2, keepdim=True))
+    logits = (weights @ rows.T) * (SCALE / weights.norm(dim=2, keepdim=True).clamp(min=1e-12))
     entropy = F.cross_entropy(logits, labels.expand(len(weights), -1), reduction="sum") / len(labels)
     return entropy + (holds * (weights - texts).square().sum(2)).mean(1).sum()
 
