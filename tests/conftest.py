@@ -9,9 +9,8 @@ from hypothesis import settings
 import zoo_core
 from helpers import MINI_LM, SHARED, quick_run, toy_arrays, write_photos, write_xlsa
 
-gc.set_threshold(
-    50_000, 20, 100
-)  # by default, a twentieth of the time goes on walking the libraries' objects
+# By default, a twentieth of the time goes on walking the libraries' objects.
+gc.set_threshold(50_000, 20, 100)
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ |= {

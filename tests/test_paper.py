@@ -28,7 +28,7 @@ def study(tmp_path_factory):
         write_xlsa(home / name, toy_arrays(classes=16, unseen=5, seed=seed))
         for seed, name in enumerate(["one", "two"])
     ]
-    zoo_core.sweep(["sae", "conse", "dap"], sets, home / "runs", seeds=range(3), set={"scalings": []})
+    zoo_core.sweep(["sae", "conse", "dap"], sets, home / "runs", seeds=range(3))
     return home / "runs"
 
 

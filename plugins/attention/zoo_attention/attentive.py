@@ -94,10 +94,8 @@ class Attentive(Embedder):
         ).relu()
 
     def forward(self, inputs: Tensor) -> Outputs:
-        if (
-            product_dtype(self.words.vectors) == torch.float32
-        ):  # once, for all that reads the half-precision maps
-            inputs = inputs.float()
+        if product_dtype(self.words.vectors) == torch.float32:
+            inputs = inputs.float()  # once, for all that reads the half-precision maps
         regions = self.regions(inputs)
         found = self.attend(regions)
         if self.start is not None:
