@@ -2,7 +2,9 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,7 +14,9 @@ from PIL import Image
 import zoo_core
 from helpers import quick_run, refused, rows_for, toy_for, zoo
 from zoo_core.data.catalogue.shapes import ATTRIBUTES
+from zoo_core.data.imported import write_imported
 from zoo_core.data.load import load_dataset
+from zoo_core.interfaces.progress import Progress
 
 
 @pytest.mark.parametrize(
@@ -51,6 +55,18 @@ def test_an_unseen_class_names_the_seen_ones_whose_means_make_its_own(toy):
     for record in model.explain(data.features[::7]):
         own, named = model.classes.index(record["top"][0]["class"]), record["explanation"]["built_from"]
         assert [each["class"] for each in named[:1]] == [model.classes[weights[own].argmax()]] * (own >= 9)
+
+
+def test_training_rows_without_photos_are_not_read(toy):
+    data = replace(load_dataset(toy), image_files=None)
+    Path("set").mkdir()
+    write_imported(data, Path("set"))
+    progress = Mock(wraps=Progress())
+    model = zoo_core.load(zoo_core.run("blend", "set").run, progress=progress)
+    expected = model.explain(data.features[::9])
+    Path("set/arrays.safetensors").unlink()
+    assert model.explain(data.features[::9]) == expected
+    progress.say.assert_not_called()
 
 
 def test_the_nearest_training_photos_are_shown_while_the_data_is_there(photo_set):

@@ -25,6 +25,14 @@ def is_imported(folder: Path) -> bool:
     return (folder / CARD).exists() or (folder / ARRAYS).exists()
 
 
+def lists_no_photos(folder: Path) -> bool:
+    """Whether it is an import of features alone. Its arrays are not read."""
+    try:
+        return not json.loads((folder / CARD).read_bytes())["image_files"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
 def backbone_in(folder: Path) -> Path | None:
     return next((folder / name for name in (BACKBONE, BACKBONE_FOLDER) if (folder / name).exists()), None)
 

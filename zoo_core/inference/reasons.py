@@ -1,6 +1,8 @@
 """Why a model gave an input its class: the attributes that it found, or the seen classes that it went by."""
 
+from functools import cache
 from math import isqrt
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from zoo_core.data.imported import lists_no_photos
 from zoo_core.data.load import photo_paths
 from zoo_core.data.settings import inputs_of
 from zoo_core.data.summary import has_photos
@@ -38,6 +41,7 @@ class Reasons:
                 f"or {catalogue().recommended}."
             )
         self._paths: list[str] = []
+        self._sources = cache(self._built_from)
         if self._weights is not None:
             try:
                 self._load_training_photos(folder, progress)
@@ -49,6 +53,8 @@ class Reasons:
         if not folder.result.exists():
             raise ZooError(f"{folder.path} is a model without its run, and names no data set.")
         model, facts = self._model, folder.read("result.json", Result).data
+        if lists_no_photos(Path(facts.location)):
+            return
         data = load_again(facts, model.recipe, None, None, model.registry, progress, False, model.device.type)
         if has_photos(data):
             batches = model.batches(inputs_of(data.trainval, data), progress)
@@ -59,16 +65,16 @@ class Reasons:
     @torch.no_grad()
     def of(self, batch: Tensor, best: list[int]) -> list[dict[str, Any]]:
         """For each of a batch's inputs and its best class: `attributes`, `built_from` and `nearest`, as far as they apply."""
+        found: list[dict[str, Any]] = [{} for _ in best]
+        if self._weights is not None:
+            found = [{"built_from": list(map(dict, self._sources(own)))} for own in best]
+        if not (self._locates or self._paths):
+            return found
         embedding = self._model(batch)["embedding"]
         places = self._model.parts.embedder.locate(batch) if self._locates else None
-        found: list[dict[str, Any]] = [{} for _ in best]
         for row, (reasons, own) in enumerate(zip(found, best, strict=True)):
             if places is not None:
                 reasons["attributes"] = self._attributes(embedding[row], places[row], own)
-            if self._weights is not None:
-                reasons["built_from"] = (
-                    self._built_from(self._weights[own]) if own >= self._weights.shape[1] else []
-                )
             if self._paths:
                 reasons["nearest"] = self._nearest(embedding[row])
         return found
@@ -91,10 +97,12 @@ class Reasons:
             if share > 0
         ]
 
-    def _built_from(self, weights: Tensor) -> list[dict[str, Any]]:
+    def _built_from(self, own: int) -> list[dict[str, Any]]:
+        if self._weights is None or own < self._weights.shape[1]:
+            return []
         return [
             {"class": self._card.class_names[each], "weight": value}
-            for each, value in _largest(weights)
+            for each, value in _largest(self._weights[own])
             if value > 0
         ]
 
