@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as F
@@ -16,12 +16,21 @@ from zoo_core.recipes.resolve import resolve
 
 
 @given(st.integers(3, 12), st.integers(1, 12), st.floats(0.01, 5))
+@example(60, 5, 0.01)  # tall enough to go through X'X
 def test_the_regression_solves_the_normal_equations_at_any_scale(rows, width, ridge):
     x, y = torch.randn(rows, width).double(), torch.randn(rows, 4).double()
     centred = x - x.mean(0)
     penalty = ridge * centred.square().sum() / min(rows - 1, width) * torch.eye(width)
     plain = centred @ torch.linalg.solve(centred.T @ centred + penalty, centred.T @ y) + y.mean(0)
     torch.testing.assert_close(F.linear(100 * x, *regression(100 * x, y, ridge)), plain)
+
+
+@pytest.mark.parametrize("rows", [5, 50])
+def test_the_regression_gives_no_weight_to_inputs_that_never_vary(rows):
+    x, y = torch.randn(rows, 3), torch.randn(rows, 2)
+    x[:, 1] = 7
+    torch.testing.assert_close(regression(x, y, 0.1)[0][:, 1], torch.zeros(2))
+    assert not regression(x[:, 1:2], y, 0.1)[0].any()
 
 
 @given(st.integers(1, 8), st.integers(0, 5), st.sampled_from([0.0, 0.2, 1.0]), st.integers(0, 3))

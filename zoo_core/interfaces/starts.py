@@ -7,6 +7,8 @@ from torch.nn import functional as F
 from zoo_core.interfaces.data import TrainingData
 from zoo_core.interfaces.fitting import at_most, class_sums, gram
 
+TALL = 4  # rows for each column
+
 
 def class_means(rows: Tensor, labels: Tensor, classes: int) -> Tensor:
     """[classes, width], with zeros for a class that has no rows."""
@@ -20,9 +22,14 @@ def regression(inputs: Tensor, targets: Tensor, ridge: float) -> tuple[Tensor, T
     `ridge` is in units of the centred inputs' mean squared singular value, so their scale does not matter.
     """
     x, y = inputs.cpu().double(), targets.cpu().double()
-    left, values, right = torch.linalg.svd(x - x.mean(0), full_matrices=False)
-    level = values.square().sum() / max(min(len(x) - 1, x.shape[1]), 1)
-    weight = (y.T @ left) * (values / (values.square() + ridge * level).clamp(min=1e-30)) @ right
+    centred, rank = x - x.mean(0), max(min(len(x) - 1, x.shape[1]), 1)
+    if len(x) > TALL * x.shape[1]:  # X'X has the same axes, at a fraction of the cost
+        squares, axes = torch.linalg.eigh(gram(centred))
+        cross, right = y.T @ centred @ axes, axes.T
+    else:
+        left, values, right = torch.linalg.svd(centred, full_matrices=False)
+        squares, cross = values.square(), y.T @ left * values
+    weight = cross / (squares.clamp(min=0) + ridge * squares.sum() / rank).clamp(min=1e-30) @ right
     return weight.to(targets), (y.mean(0) - weight @ x.mean(0)).to(targets)
 
 
