@@ -53,8 +53,7 @@ def paired(
     return mean, mean - half, mean + half, min(1.0, 2 * comparisons * float(spread.sf(abs(mean))))
 
 
-def _accuracies(row: Row, baseline: Row, seeds: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    runs = [[Outcomes.of(each.runs[seed]) for seed in seeds] for each in (row, baseline)]
+def _accuracies(*runs: list[Outcomes]) -> tuple[np.ndarray, np.ndarray]:
     keys = sorted(set.intersection(*(set(run.tested) for each in runs for run in each)))
     found = np.array([[run.accuracy[[run.tested[key] for key in keys]] for run in each] for each in runs])
     is_seen = np.array([key[0] for key in keys])
@@ -91,12 +90,16 @@ class Differences:
             if (seeds := sorted(row.runs.keys() & baseline.runs.keys()))
         ]
         self.name, self.header = name, [f"H less {name}'s", "95% interval", "p"]
-        self._found = {
-            id(row): Difference(
-                baseline.label, *paired(*_accuracies(row, baseline, seeds), len(pairs)), len(seeds)
-            )
-            for row, baseline, seeds in pairs
-        }
+        self._found, opened = (
+            dict[int, Difference](),
+            dict[str, Outcomes](),
+        )  # a baseline's runs are read once
+        for row, baseline, seeds in pairs:
+            runs = [baseline.runs[seed] for seed in seeds]
+            opened |= {run["run"]: Outcomes.of(run) for run in runs if run["run"] not in opened}
+            own = [Outcomes.of(row.runs[seed]) for seed in seeds]
+            found = paired(*_accuracies(own, [opened[run["run"]] for run in runs]), len(pairs))
+            self._found[id(row)] = Difference(baseline.label, *found, len(seeds))
 
     def cells(self, row: Row) -> list[str]:
         if not (found := self._found.get(id(row))):
