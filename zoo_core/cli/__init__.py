@@ -80,4 +80,5 @@ def main(ctx: click.Context) -> None:
     """
     if ctx.invoked_subcommand not in ("list", "info", "data", "report", "diff"):
         keep_freed_memory()
+    gc.set_threshold(50_000)  # looking for cycles after each 700 new objects slows imports by a tenth
     atexit.register(gc.freeze)  # else Python spends half a second collecting torch's objects as it exits
