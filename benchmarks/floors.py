@@ -232,8 +232,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=[*METHODS, *COMMANDS], help="methods and commands")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--peak", type=float, default=0, help="the best GFLOP/s seen, if this run finds less")
+    parser.add_argument("--import-time", type=float, default=np.inf, help="the same for `import torch`, in s")
     given, hardware = parser.parse_args(), Hardware.choose("cpu")
     peak, import_s = peak_gflops(hardware.precision), measure([sys.executable, "-c", "import torch"], 3)[0]
+    peak, import_s = max(peak, given.peak), min(import_s, given.import_time)
     show(hardware.describe() | {"peak_gflops": peak, "import_torch_s": import_s})
     for size in given.sizes:
         with tempfile.TemporaryDirectory() as home:
