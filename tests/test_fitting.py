@@ -10,12 +10,20 @@ from helpers import assert_same_gradients
 from zoo_baselines.softmax import entropy_gradients
 from zoo_core.interfaces.fitting import gram, principal_axes
 from zoo_core.interfaces.layers import Linear
+from zoo_core.interfaces.rows import by_chunks
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 256), (2100, 600)])
 def test_the_gram_matrix_is_the_whole_product(shape):
     rows = torch.randn(shape)
     torch.testing.assert_close(gram(rows), rows.double().T @ rows.double())
+
+
+@pytest.mark.parametrize("rows", [0, 3, 5000])  # the last fills several chunks, and huge pages
+def test_a_function_by_chunks_is_the_function_of_all_rows(rows):
+    values = torch.randn(rows, 300)
+    for index in (slice(None), torch.randperm(rows)[: rows // 2 + 1]):
+        assert by_chunks(F.normalize, values, index).equal(F.normalize(values[index]))
 
 
 # Few rows; the covariance applied as two products; and formed whole.

@@ -11,8 +11,9 @@ from torch.nn import functional as F
 
 from zoo_core.interfaces.batch import TrainingData
 from zoo_core.interfaces.part import Parts
+from zoo_core.interfaces.rows import CHUNK as CHUNK
+from zoo_core.interfaces.rows import empty_rows, joined
 
-CHUNK = 2048
 PRIOR_ROWS, FEW_ROWS = 4, 20  # what a description is worth; and the most with which a class still leans on it
 BLOCK = 256  # columns of a symmetric product that are computed at once
 
@@ -25,9 +26,10 @@ Grid = Annotated[
 
 
 @torch.no_grad()
-def embeddings_of(parts: Parts, data: TrainingData) -> Tensor:
-    """The embedding of every training row."""
-    return torch.cat([parts.embedder(rows)["embedding"] for rows in data.inputs.split(CHUNK)])
+def embeddings_of(parts: Parts, data: TrainingData, unit: bool = False) -> Tensor:
+    """The embedding of every training row; with `unit`, at length 1."""
+    chunks = (parts.embedder(rows)["embedding"] for rows in data.inputs.split(CHUNK))
+    return joined((F.normalize(each, dim=1) if unit else each for each in chunks), len(data))
 
 
 def synthetic_labels(data: TrainingData, per_class: int) -> Tensor:
@@ -44,7 +46,7 @@ def real_and_synthetic(parts: Parts, data: TrainingData, per_class: int) -> tupl
     them weigh as much as their class's synthetic rows.
     """
     labels = torch.cat([data.labels, synthetic_labels(data, per_class)])
-    embeddings = data.class_vectors.new_empty(len(labels), parts.embedder.widths["embedding"])
+    embeddings = empty_rows(data.class_vectors, len(labels), parts.embedder.widths["embedding"])
     real = len(data)
     for target, rows in zip(embeddings[:real].split(CHUNK), data.inputs.split(CHUNK), strict=True):
         target.copy_(parts.embedder(rows)["embedding"])

@@ -19,6 +19,7 @@ from zoo_core.interfaces.part import Part, Parts, Sizes, left_unchanged
 from zoo_core.interfaces.photos import Photos
 from zoo_core.interfaces.progress import Progress
 from zoo_core.interfaces.roles import Choice, FinalClassifier, Refiner, Scaler
+from zoo_core.interfaces.rows import empty_rows
 from zoo_core.model.seeds import derive, seeded
 from zoo_core.model.units import CommonUnits
 from zoo_core.recipes.check import Wiring
@@ -134,7 +135,7 @@ class Model(nn.Module):
     def _scale_all(self, slot: str, rows: Tensor) -> Tensor:
         if slot not in self.parts:
             return rows
-        scaled = rows.new_empty(len(rows), self._scaler(slot).width)
+        scaled = empty_rows(rows, len(rows), self._scaler(slot).width)
         for target, chunk in zip(scaled.split(ROWS_AT_ONCE), rows.split(ROWS_AT_ONCE), strict=True):
             target.copy_(self._scale(slot, chunk))
         if not scaled.sum().isfinite():

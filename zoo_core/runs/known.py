@@ -9,6 +9,7 @@ from zoo_core.data.settings import inputs_of
 from zoo_core.interfaces.data import Inputs
 from zoo_core.interfaces.fitting import ranks_in_class
 from zoo_core.interfaces.progress import Progress
+from zoo_core.interfaces.rows import joined
 from zoo_core.model.familiarity import Familiarity
 from zoo_core.model.network import Model
 from zoo_core.runs.scaling import NARROW
@@ -18,7 +19,7 @@ MOST_ROWS, MOST_PHOTOS = 64, 16  # of each class
 
 @torch.no_grad()
 def plain_rows_of(model: Model, inputs: Inputs) -> Tensor:
-    return torch.cat(list(map(model.plain_rows, model.batches(inputs, Progress()))))
+    return joined(map(model.plain_rows, model.batches(inputs, Progress())), len(inputs))
 
 
 def familiarity_of(model: Model, data: Dataset) -> Familiarity | None:

@@ -5,9 +5,11 @@ import platform
 from functools import cache
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+MADV_HUGEPAGE, HUGE_PAGE = 14, 1 << 21  # from Linux's mman-common.h; bytes
 LARGEST_KEPT, MOST_KEPT = 1 << 28, 1 << 29  # bytes: of one tensor, and spare at the heap's end
 
 
+@cache
 def _glibc() -> ctypes.CDLL | None:
     return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -21,6 +23,13 @@ def keep_freed_memory() -> None:
     """
     if (libc := _glibc()) and libc.mallopt(M_MMAP_THRESHOLD, LARGEST_KEPT):
         libc.mallopt(M_TRIM_THRESHOLD, MOST_KEPT)
+
+
+def ask_for_huge_pages(address: int, size: int) -> None:
+    """For a block that is about to be filled, which then takes a fraction of the page faults. NumPy asks the same."""
+    start, end = -(-address // HUGE_PAGE) * HUGE_PAGE, (address + size) // HUGE_PAGE * HUGE_PAGE
+    if end > start and (libc := _glibc()):
+        libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), MADV_HUGEPAGE)
 
 
 class Streamed:

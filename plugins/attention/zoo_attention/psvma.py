@@ -27,6 +27,11 @@ def mlp(*widths: int) -> Sequence[nn.Module]:
     ]
 
 
+def largest(values: Tensor) -> Tensor:
+    """Along the last axis. `max` has the quicker backward pass, and `amax` the quicker forward one."""
+    return values.max(-1).values if values.requires_grad else values.amax(-1)
+
+
 class Attention(nn.Module):
     """Att(q, y): an output layer on softmax(M) V, where M = relu(Q K') / sqrt(width)."""
 
@@ -64,8 +69,8 @@ class Block(nn.Module):
         """The tokens, each one's largest affinity to a patch, and their attention."""
         found, affinities, attention = self.to_patches(tokens, *memory)
         first = tokens + found
-        second = (1 + self.gate(first.max(2).values))[..., None] * first
-        return first + second + self.attribute_end(second), affinities.max(2).values, attention
+        second = (1 + self.gate(largest(first)))[..., None] * first
+        return first + second + self.attribute_end(second), largest(affinities), attention
 
     def forward(self, tokens: Tensor, patches: Tensor) -> tuple[Tensor, list[Tensor], Tensor]:
         """The patches, the affinities of both refinements, and the attention of the second."""

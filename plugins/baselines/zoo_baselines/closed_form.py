@@ -30,8 +30,7 @@ class _Bilinear(FinalClassifier):
 
     def _decompose(self, data: TrainingData, unit_rows: bool, by_rows: bool, signed: bool = False) -> None:
         """X'X = R diag(q) R', A'A = Q diag(p) Q', and R' X'YA Q. `by_rows` has a class's vector once a row."""
-        x, a = embeddings_of(self.parts, data), data.class_vectors[: data.seen].cpu().double()
-        x = F.normalize(x, dim=1) if unit_rows else x
+        x, a = embeddings_of(self.parts, data, unit_rows), data.class_vectors[: data.seen].cpu().double()
         sums, counts = (each.cpu().double() for each in class_sums(x, data.labels, data.seen))
         sums = 2 * sums - sums.sum(0) if signed else sums  # X'(2Y - 1)
         q, self._r = torch.linalg.eigh(gram(x))

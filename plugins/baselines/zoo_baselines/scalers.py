@@ -11,6 +11,7 @@ from zoo_core.interfaces.fitting import at_most, principal_axes, signed_power
 from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Scaler
+from zoo_core.interfaces.rows import by_chunks
 
 
 class MinMax(Scaler):
@@ -173,7 +174,7 @@ class Principal(Scaler):
 
     def fit(self, rows: Tensor, labels: Tensor) -> None:
         self.power.fill_(self.options.power if rows.min() >= 0 else 1)
-        rows = signed_power(rows[at_most(len(rows))], self.power.item())
+        rows = by_chunks(lambda some: signed_power(some, self.power.item()), rows, at_most(len(rows)))
         self.mean = rows.mean(0)
         variance, axes = principal_axes(rows.sub_(self.mean), self.width)
         self.axes.zero_()[:, : len(variance)] = axes / (variance + variance.mean()) ** self.options.whiten

@@ -8,6 +8,7 @@ from zoo_core.interfaces.fitting import at_most, class_sums, gram, principal_axe
 from zoo_core.interfaces.options import Width
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Scaler
+from zoo_core.interfaces.rows import by_chunks
 
 
 class WithinClassAxes(Scaler):
@@ -39,12 +40,13 @@ class WithinClassAxes(Scaler):
 
     def fit(self, rows: Tensor, labels: Tensor) -> None:
         index = at_most(len(rows))
-        rows, labels = signed_power(rows[index], self.options.power), labels[index]
+        rows = by_chunks(lambda some: signed_power(some, self.options.power), rows, index)
+        labels = labels[index]
         self.mean = rows.mean(0)
         _, axes = principal_axes(rows.sub_(self.mean), self.width)
         rows = rows @ axes
         sums, counts = class_sums(rows, labels, int(labels.max()) + 1)
-        _, turn = torch.linalg.eigh(gram(rows - (sums / counts.clamp(min=1))[labels]))
+        _, turn = torch.linalg.eigh(gram(rows.sub_((sums / counts.clamp(min=1))[labels])))
         self.axes.zero_()[:, : len(turn)] = axes @ turn.to(axes)
 
     def forward(self, rows: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from zoo_blend.growing import GrowingMeans
 from zoo_blend.regression import Regression
 from zoo_core.interfaces.batch import Outputs, TrainingData
-from zoo_core.interfaces.fitting import Grid, class_sums, embeddings_of, settled_shares
+from zoo_core.interfaces.fitting import CHUNK, Grid, class_sums, embeddings_of, settled_shares
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Choice
 
@@ -70,10 +70,10 @@ class KernelMeans(GrowingMeans):
         self._spaces = {}
         for shrinkage in self.options.shrinkage:
             scale = (variance / level + shrinkage).rsqrt()
-            self._spaces[shrinkage] = (
-                scale,
-                class_sums(F.normalize(rows * scale, dim=1), data.labels, data.seen)[0] / counts,
-            )
+            sums.zero_()
+            for some, labels in zip(rows.split(CHUNK), data.labels.split(CHUNK), strict=True):
+                sums.index_add_(0, labels, F.normalize(some * scale, dim=1))
+            self._spaces[shrinkage] = scale, sums / counts
 
     def _middle(self) -> Choice:
         grids = {name: getattr(self.options, name) for name in ("shrinkage", "width", "ridge")}

@@ -52,7 +52,7 @@ class CLAP(SharedSpaceClassifier):
 
     def fit(self, data: TrainingData) -> None:
         rows, texts = (
-            F.normalize(embeddings_of(self.parts, data), dim=1),
+            embeddings_of(self.parts, data, unit=True),
             F.normalize(data.class_vectors[: data.seen], dim=1),
         )
         chunks = zip(rows.split(CHUNK), data.labels.split(CHUNK), strict=True)

@@ -45,7 +45,7 @@ class GDA(SharedSpaceClassifier):
 
     def fit(self, data: TrainingData) -> None:
         rows, texts = (
-            F.normalize(embeddings_of(self.parts, data), dim=1),
+            embeddings_of(self.parts, data, unit=True),
             F.normalize(data.class_vectors[data.seen :], dim=1),
         )
         sums, counts = class_sums(rows, data.labels, data.seen)

@@ -44,9 +44,7 @@ class TipCache(SharedSpaceClassifier):
 
     def fit(self, data: TrainingData) -> None:
         places = data.labels * self.options.keys + ranks_in_class(data.labels) % self.options.keys
-        sums, counts = class_sums(
-            F.normalize(embeddings_of(self.parts, data), dim=1), places, len(self.cache)
-        )
+        sums, counts = class_sums(embeddings_of(self.parts, data, unit=True), places, len(self.cache))
         self.cache.copy_(F.normalize(sums, dim=1))
         self.shares.copy_(F.normalize(counts.view_as(self.shares).float(), p=1, dim=1))
 
