@@ -38,7 +38,7 @@ class LabelTable:
         labels = find_labels(table, columns, classes, reading)
         if labels is None:
             raise ZooError(
-                f"No column of {table.path} holds the classes of {classes.path}. Give a file that does with --labels, "
+                f"No column of {table.path} holds names from {classes.path}. Give a file that does with --labels, "
                 "or name the column with `--column label=HEADING`."
             )
         check_labels(labels, classes, table.path, reading)
