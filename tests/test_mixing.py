@@ -38,8 +38,12 @@ MUST_TRAIN = tomllib.loads(Path(__file__).with_name("swaps.toml").read_text())
 PARTS = [(role, name) for role, entries in REGISTRY.parts.items() for name in entries]
 EXPORTED = {  # with their methods, in test_export.py
     (role, table["use"])
-    for method in REGISTRY.recipes
-    for _, role, table in resolve(RecipeConfig(method), None, REGISTRY).recipe.slots()
+    for config in [
+        *map(RecipeConfig, REGISTRY.recipes),
+        RecipeConfig("psvma", "paper:CUB"),
+        RecipeConfig("tik", input="images"),
+    ]
+    for _, role, table in resolve(config, None, REGISTRY).recipe.slots()
 }
 
 

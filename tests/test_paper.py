@@ -24,8 +24,8 @@ from zoo_core.reporting.plots import plots_of
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     home = tmp_path_factory.mktemp("study")
-    sets = [
-        write_xlsa(home / name, toy_arrays(classes=16, unseen=5, seed=seed))
+    sets = [  # with fewer seen classes, each run would have nine validation passes
+        write_xlsa(home / name, toy_arrays(classes=38, unseen=5, seed=seed))
         for seed, name in enumerate(["one", "two"])
     ]
     zoo_core.sweep(["sae", "conse", "dap"], sets, home / "runs", seeds=range(3))

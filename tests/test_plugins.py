@@ -46,7 +46,10 @@ def plug(request):
 
 def outside(*arguments, check=True):
     """A command in a new process that also sees what is installed in ./site."""
-    environment = os.environ | {"PYTHONPATH": str(Path("site").resolve())}
+    environment = os.environ | {
+        "PYTHONPATH": str(Path("site").resolve()),
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    }
     done = subprocess.run(
         [sys.executable, *map(str, arguments)], capture_output=True, text=True, env=environment
     )
