@@ -90,10 +90,8 @@ class Differences:
             if (seeds := sorted(row.runs.keys() & baseline.runs.keys()))
         ]
         self.name, self.header = name, [f"H less {name}'s", "95% interval", "p"]
-        self._found, opened = (
-            dict[int, Difference](),
-            dict[str, Outcomes](),
-        )  # a baseline's runs are read once
+        self._found: dict[int, Difference] = {}
+        opened: dict[str, Outcomes] = {}  # a baseline's runs are read once
         for row, baseline, seeds in pairs:
             runs = [baseline.runs[seed] for seed in seeds]
             opened |= {run["run"]: Outcomes.of(run) for run in runs if run["run"] not in opened}

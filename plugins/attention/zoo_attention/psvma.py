@@ -28,7 +28,7 @@ def mlp(*widths: int) -> Sequence[nn.Module]:
 
 
 def largest(values: Tensor) -> Tensor:
-    """Along the last axis. `max` has the quicker backward pass, and `amax` the quicker forward one."""
+    """Along the last axis. Only a gradient needs the places, which `max` also finds."""
     return values.max(-1).values if values.requires_grad else values.amax(-1)
 
 
