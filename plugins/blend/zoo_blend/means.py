@@ -1,5 +1,6 @@
 """The classifier of `blend`: class means in a whitened space, predicted for classes that have no rows."""
 
+from functools import partial
 from itertools import product
 
 import torch
@@ -10,12 +11,17 @@ from torch.nn import functional as F
 from zoo_blend.growing import GrowingMeans
 from zoo_blend.regression import Regression
 from zoo_core.interfaces.batch import Outputs, TrainingData
-from zoo_core.interfaces.fitting import CHUNK, Grid, class_sums, embeddings_of, settled_shares
+from zoo_core.interfaces.fitting import Grid, class_sums, embeddings_of, settled_shares
 from zoo_core.interfaces.part import Parts, Settings
 from zoo_core.interfaces.roles import Choice
+from zoo_core.interfaces.rows import by_chunks
 
 # Seen classes. Validation may lower the trust below the first; below the second, they tell little of any other.
 TRUSTED_FROM, FEWEST_SEEN = 20, 4
+
+
+def _whitened(rows: Tensor, scale: Tensor) -> Tensor:
+    return F.normalize(rows * scale, dim=1)
 
 
 class KernelMeans(GrowingMeans):
@@ -70,10 +76,8 @@ class KernelMeans(GrowingMeans):
         self._spaces = {}
         for shrinkage in self.options.shrinkage:
             scale = (variance / level + shrinkage).rsqrt()
-            sums.zero_()
-            for some, labels in zip(rows.split(CHUNK), data.labels.split(CHUNK), strict=True):
-                sums.index_add_(0, labels, F.normalize(some * scale, dim=1))
-            self._spaces[shrinkage] = scale, sums / counts
+            unit = by_chunks(partial(_whitened, scale=scale), rows)
+            self._spaces[shrinkage] = scale, class_sums(unit, data.labels, data.seen)[0] / counts
 
     def _middle(self) -> Choice:
         grids = {name: getattr(self.options, name) for name in ("shrinkage", "width", "ridge")}
@@ -135,7 +139,7 @@ class KernelMeans(GrowingMeans):
         return self._regression(class_vectors)(torch.eye(len(self.means)))
 
     def unit_rows(self, embedded: Outputs) -> Tensor:
-        return F.normalize(embedded["embedding"] * self.scale, dim=1)
+        return _whitened(embedded["embedding"], self.scale)
 
     def forward(self, embedded: Outputs, class_side: Tensor) -> Tensor:
         return F.linear(self.unit_rows(embedded), class_side[:, :-1], class_side[:, -1])
