@@ -17,6 +17,7 @@ os.environ |= {
     "ORT_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
+    "HF_HUB_ETAG_TIMEOUT": "600",  # an inherited one of over 24 days overflows in the hub's HTTP client
 }
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read as Triton is imported
