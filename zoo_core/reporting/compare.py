@@ -115,8 +115,8 @@ class Differences:
     def notes(self) -> list[str]:
         count = len(self._found)
         notes = [
-            f"Differences from {self.name} are paired by seed and by test class, and their intervals cover both. Intervals "
-            f"and p are corrected for {count} comparison{'s' * (count != 1)} (Bonferroni). "
+            f"Differences from {self.name} are paired by seed and by test class. Their intervals cover both, "
+            f"and are corrected for {count} comparison{'s' * (count != 1)} (Bonferroni), as is any p. "
             "A row that shares no seed with it has a dash."
         ]
         if any(each.seeds < 2 for each in self._found.values()):
