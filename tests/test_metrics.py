@@ -41,6 +41,13 @@ def test_metrics_agree_with_trying_every_calibration(seed):
     assert found.zsl == pytest.approx(points[-1, 0])
 
 
+def test_all_right_is_no_more_than_100():
+    labels = np.arange(6).repeat(5)
+    scores = torch.eye(6)[labels]
+    found = Evaluation(Predictions.of([(scores, scores[:, 3:])], 3), labels, 3).metrics(0)
+    assert (found.unseen, found.seen, found.harmonic, found.zsl, found.ausuc) == (100,) * 5
+
+
 def test_all_wrong_is_zero_and_left_uncalibrated():
     found_all = evaluation([[0, 1, 0, 0], [1, 0, 0, 1]], [0, 2], seen=2)
     assert (found_all.best_calibration(), found_all.metrics(0).harmonic) == (0, 0)

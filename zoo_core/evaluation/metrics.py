@@ -6,6 +6,7 @@ Classes are numbered with the seen ones first. Scores are in per cent, and None 
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from typing import SupportsFloat
 
 import numpy as np
 import torch
@@ -58,6 +59,11 @@ def _best(scores: Tensor, first: int) -> tuple[Tensor, Tensor]:
     return values, places + first
 
 
+def _per_cent(total: SupportsFloat) -> float:
+    """Rounding can take a sum of shares just past the whole."""
+    return min(float(total), 100.0)
+
+
 @dataclass(frozen=True)
 class Accuracies:
     unseen: float | None
@@ -106,7 +112,7 @@ class Evaluation:
         return self.predictions.gap, self._is_seen, self._weights
 
     def _accuracy(self, predictions: np.ndarray, rows: np.ndarray) -> float | None:
-        return float(self._weights[rows & (predictions == self.labels)].sum()) if rows.any() else None
+        return _per_cent(self._weights[rows & (predictions == self.labels)].sum()) if rows.any() else None
 
     def accuracies(self, calibration: float) -> Accuracies:
         classes = self.predictions.at(calibration)
@@ -136,6 +142,6 @@ class Evaluation:
         ausuc = None
         if chosen.harmonic is not None:
             _, unseen, seen = self.curve()
-            ausuc = float(np.trapezoid(seen, unseen) / 100)
+            ausuc = _per_cent(np.trapezoid(seen, unseen) / 100)
         zsl = self._accuracy(self.predictions.zsl, ~self._is_seen)
         return Metrics(chosen.unseen, chosen.seen, chosen.harmonic, zsl, ausuc, self.accuracies(0.0))
