@@ -2,9 +2,11 @@
 
 import csv
 import json
+import os
 import pickle
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +79,43 @@ def test_published_rows_stand_apart_and_other_settings_get_their_own_table(study
         "measured",
     ]
     assert "1 shot" in records("runs", wide=True)[-1]["table"]
+
+
+def test_plain_zero_shot_is_a_row_of_the_wide_table_and_can_be_the_best(study):
+    result = zoo_core.run("dap", toy_for("zeroshot", classes=38, unseen=5), select="last", out="run")
+    plain, trained = records("run", wide=True)
+    (column,) = (key for key in plain if key.endswith(" H"))
+    assert (plain["method"], plain[column]) == ("plain zero-shot", result.zero_shot.harmonic)
+    assert column in plain["best"] and column not in trained["best"]
+    assert "probably met the unseen classes" in zoo("report", "run", "--wide", "--format", "md")
+    assert "plain zero-shot" not in zoo("report", study, "--wide").lower()
+
+
+@pytest.mark.parametrize("flag", ["--wide", "--per-class"])
+def test_a_page_has_its_figures_whichever_tables_it_holds(study, flag, monkeypatch):
+    monkeypatch.setattr("zoo_core.reporting.report.rendered", lambda *_: {"png": b""})
+    pages = (zoo("report", study, "--format", "html", *more) for more in ([], [flag]))
+    plain, other = (sorted(re.findall("<summary>(.+?)</summary><img", page)) for page in pages)
+    assert len(set(plain)) == 6 and other == plain
+
+
+@pytest.mark.skipif(not (shutil.which("pdflatex") or os.environ.get("CI")), reason="needs pdflatex")
+def test_a_latex_table_of_many_data_sets_stays_on_the_page(study):
+    for number in range(5):
+        path = Path(shutil.copytree(next(study.glob("sae-one*")), f"runs/{number}"), "result.json")
+        result = json.loads(path.read_text())
+        result["data"] |= {"name": f"set {number}", "fingerprints": {"features": str(number)}}
+        path.write_text(json.dumps(result))
+    Path("wide.tex").write_text(zoo("report", "runs", "--wide", "--compare", "sae", "--format", "latex"))
+    log = subprocess.check_output(["pdflatex", "-halt-on-error", "wide.tex"], stdin=subprocess.DEVNULL)
+    assert b"Overfull" not in log
+
+
+def test_a_report_refuses_flags_that_it_could_not_all_obey(study):
+    assert "one method" in refused("report", study, "--compare", "sae", "--compare", "dap")
+    assert "two formats" in refused("report", study, "--json", "--format", "latex")
+    Path("taken").touch()
+    assert refused("report", study, "--plots", "taken").startswith("Error: taken: ")
 
 
 def test_with_classes_that_are_all_alike_the_interval_is_the_paired_t_tests():
@@ -184,6 +223,7 @@ def test_figures_come_as_pdf_and_svg_and_a_class_at_zero_is_named_and_marked(toy
     assert Image.open("plots/0-confusion.png").width == round(300 * WIDTH)
     words = re.findall(r">([^<]+)</text>", Path("plots/0-classes.svg").read_text())
     assert "kind 11" in words and words.count("0") >= 2
+    assert "true class unseen" in Path("plots/0-mistakes.svg").read_text()
 
 
 def test_flowers_sentence_vectors_are_not_called_attributes():
@@ -228,7 +268,7 @@ def test_info_fits_a_screen_and_a_published_method_has_bibtex(method, monkeypatc
     about = zoo_core.info(method)
     assert about["idea"]
     if method == "blend":
-        assert "names no paper" in refused("info", method, "--bibtex")
+        assert "no BibTeX entry" in refused("info", method, "--bibtex")
         return
     entry = zoo("info", method, "--bibtex")
     surname, title, year = re.match(

@@ -46,7 +46,9 @@ def test_suns_paper_preset_has_the_published_settings():
 
 def test_paper_on_other_data_asks_whose_settings_to_borrow(toy):
     Path("FLO-resnet50").mkdir()
-    assert "--preset paper:FLO" in refused("run", "cegzsl", "--dataset", "FLO-resnet50", "--preset", "paper")
+    assert "preset as `paper:FLO`" in refused(
+        "run", "cegzsl", "--dataset", "FLO-resnet50", "--preset", "paper"
+    )
     assert quick_run(toy, preset="paper:flo", epochs=1).preset == "paper:FLO"
 
 

@@ -41,7 +41,10 @@ def info(name: str, whole: bool, bibtex: bool, recipe: bool, as_json: bool, **ch
         if recipe and "recipe" not in about:
             raise click.UsageError(f"{name} is a {about['kind']}, and only a method has a recipe.")
         if bibtex and not about.get("bibtex"):
-            raise ZooError(f"{name} names no paper to cite. `zoo info {name}` gives its source.")
+            raise ZooError(
+                f"{name} has no BibTeX entry, which comes from the [citation] table of a method's recipe. "
+                f"`zoo info {name}` shows any source or credit that it has."
+            )
         return (
             about["bibtex"]
             if bibtex

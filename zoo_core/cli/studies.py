@@ -190,7 +190,10 @@ def tune(as_json: bool, **arguments: Any) -> None:
 @click.option("--wide", is_flag=True, help="One table of methods by data sets, with U, S and H.")
 @click.option("--per-class", is_flag=True, help="Each class's accuracy, by name.")
 @click.option(
-    "--compare", metavar="METHOD", help="Paired differences in H from this method or row, with intervals."
+    "--compare",
+    metavar="METHOD",
+    multiple=True,
+    help="Paired differences in H from this method or row, with intervals.",
 )
 @_against
 @click.option("--plots", metavar="DIR", help="Also write each row's figures there.")
@@ -201,12 +204,19 @@ def tune(as_json: bool, **arguments: Any) -> None:
     help="Of those figures. Repeat it for more. Default: png.",
 )
 @shared.as_json
-def report(as_json: bool, format: str, **arguments: Any) -> None:
+def report(as_json: bool, format: str, compare: tuple[str, ...], **arguments: Any) -> None:
     """Print tables of the runs under the folders: mean and spread over seeds."""
+    if as_json and format != "table":
+        raise click.UsageError(f"--json and --format {format} ask for two formats. Give one.")
+    if compare[1:]:
+        raise click.UsageError("--compare takes one method, and sets every other row against it. Give one.")
     format, notes = "json" if as_json else format, list[str]()
     if arguments["plot_format"] and not arguments["plots"]:
         raise click.UsageError("--plot-format is for the figures of --plots DIR. Add that.")
     with shared.output() as out:
-        print(zoo_core.report(format=format, notes=notes, **arguments), file=out)
+        print(
+            zoo_core.report(format=format, compare=next(iter(compare), None), notes=notes, **arguments),
+            file=out,
+        )
     for note in notes if format in ("csv", "json") else ():  # the other formats hold them
         click.echo(harmless(note), err=True)

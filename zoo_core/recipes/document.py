@@ -164,7 +164,7 @@ class Document:
             raise ZooError(
                 f"The {name} preset of {self.label} has settings for {', '.join(tables) or 'no single set'}"
                 f", and none for {borrowed or dataset or 'other data'}. "
-                f"Borrow one set's with `--preset {name}:{example}`, or use `--preset fast`."
+                f"Give the preset as `{name}:{example}` to borrow that set's, or as `fast`."
             )
         draft.table["preset"] = f"{name}:{match}" if borrowed else name
         return self.presets[name], tables[match] if match else {}

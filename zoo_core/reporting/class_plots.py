@@ -90,11 +90,12 @@ def confusion(figure: Any, outcomes: Outcomes) -> None:
 
 def mistakes(figure: Any, outcomes: Outcomes) -> None:
     pairs, counts = (each[:8] for each in outcomes.mistakes())
-    figure.set_figheight(0.8 + 2.4 * LINE * len(pairs))
-    axes = figure.subplots()
-    axes.barh(
-        range(len(pairs)), counts, color=[SEEN if true < outcomes.seen else UNSEEN for true, _ in pairs]
-    )
+    figure.set_figheight(1 + 2.4 * LINE * len(pairs))
+    axes, is_seen = figure.subplots(), np.array([true < outcomes.seen for true, _ in pairs])
+    for own, colour, word in ((~is_seen, UNSEEN, "unseen"), (is_seen, SEEN, "seen")):
+        if own.any():
+            axes.barh(np.flatnonzero(own), counts[own], color=colour, label=f"true class {word}")
+    figure.legend(loc="outside lower right", ncols=2, borderpad=0, handlelength=1)
     axes.set_yticks(
         range(len(pairs)),
         [f"{short(outcomes.names[true])}\n→ {short(outcomes.names[guess])}" for true, guess in pairs],

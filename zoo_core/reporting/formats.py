@@ -12,6 +12,8 @@ from zoo_core.reporting.sheet import Sheet
 from zoo_core.reporting.text import inert, paragraph, printable, table
 
 PAGE_ROWS = 30  # a tabular does not break across pages
+# By a sheet's number: a caption and pictures (by name, as data addresses) for some of its rows.
+Figures = dict[int, list[tuple[str, dict[str, str]]]]
 
 
 def _rows(sheet: Sheet, plain: Callable[[str], str], bold: str) -> Iterator[tuple[str | None, list[str]]]:
@@ -109,6 +111,7 @@ def _tabulars(sheet: Sheet) -> Iterator[str]:
         start += span
     for first in range(0, len(rows), PAGE_ROWS):
         yield from (
+            r"\fitted{%",
             rf"\begin{{tabular}}{{{'l' * sheet.left}{'r' * (len(header) - sheet.left)}}}",
             r"\toprule",
         )
@@ -121,7 +124,7 @@ def _tabulars(sheet: Sheet) -> Iterator[str]:
                 else ()
             )
             yield " & ".join(cells) + r" \\"
-        yield from (r"\bottomrule", r"\end{tabular}", "")
+        yield from (r"\bottomrule", r"\end{tabular}%", "}", "")
 
 
 def latex(sheets: list[Sheet], notes: list[str]) -> str:
@@ -130,8 +133,12 @@ def latex(sheets: list[Sheet], notes: list[str]) -> str:
         r"\documentclass{article}",
         r"\usepackage[T1]{fontenc}",
         r"\usepackage[landscape,margin=2cm]{geometry}",
+        r"\usepackage{booktabs}",
+        r"\usepackage{graphicx}",
+        r"\newcommand{\fitted}[1]{\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{#1}}",
+        r"\setlength{\parindent}{0pt}",
+        r"\begin{document}",
     ]
-    lines += [r"\usepackage{booktabs}", r"\setlength{\parindent}{0pt}", r"\begin{document}"]
     for each in sheets:
         lines += ["", rf"\subsection*{{{_latex(each.title)}}}", *_tabulars(each)]
         lines += [rf"\smallskip {_latex(note)}\par" for note in each.notes]
@@ -181,16 +188,15 @@ summary { cursor: pointer; margin-top: .8rem } img { width: 32%; min-width: 18re
 """
 
 
-def page(sheets: list[Sheet], notes: list[str], figures: list[list[tuple[str, dict[str, str]]]]) -> str:
-    """`figures` has, for each sheet, a caption and pictures (by name, as data addresses) for some of its rows."""
+def page(sheets: list[Sheet], notes: list[str], figures: Figures) -> str:
     text = html.escape
     parts = [
         '<!DOCTYPE html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
     ]
     parts += [f"<title>gzsl-zoo report</title><style>{STYLE}</style><h1>gzsl-zoo report</h1>"]
-    for each, shown in zip(sheets, figures, strict=True):
+    for number, each in enumerate(sheets):
         parts.append(html_table(each))
-        for place, (caption, pictures) in enumerate(shown):
+        for place, (caption, pictures) in enumerate(figures.get(number, ())):
             images = "".join(
                 f'<img alt="{text(name)}" src="{address}">' for name, address in pictures.items()
             )

@@ -62,10 +62,7 @@ def report(
     elif format == "csv":
         text = formats.comma_separated(content.records())
     elif format == "html":
-        sheets = content.sheets()
-        text = formats.page(
-            sheets, footer, _figures([] if wide or per_class else blocks, len(sheets), footer)
-        )
+        text = formats.page(content.sheets(), footer, _figures(blocks, content.places(), footer))
     else:
         text = {"table": formats.terminal, "md": formats.markdown, "latex": formats.latex}[format](
             content.sheets(), footer
@@ -90,6 +87,11 @@ class _Content:
         if self.wide:
             return [by_data_set.sheet(table, self.compared) for table in self.wide] + classes
         return [tables.sheet(block, self.against, self.compared) for block in self.blocks] + classes
+
+    def places(self) -> list[int]:
+        """The number of the sheet that has each block's scores."""
+        protocols = list(dict.fromkeys(block.protocol for block in self.blocks))
+        return [protocols.index(block.protocol) if self.wide else at for at, block in enumerate(self.blocks)]
 
     def records(self) -> list[dict[str, object]]:
         if self.per_class:
@@ -140,18 +142,18 @@ def _save_plots(blocks: list[Block], folder: Path, kinds: list[str]) -> None:
                 write_whole(folder / f"{stem}-{name}.{kind}", content)
 
 
-def _figures(blocks: list[Block], sheets: int, footer: list[str]) -> list[list[tuple[str, dict[str, str]]]]:
-    """For each sheet, plots of the first seed of its block's best rows."""
-    figures: list[list[tuple[str, dict[str, str]]]] = [[] for _ in range(sheets)]
+def _figures(blocks: list[Block], places: list[int], footer: list[str]) -> formats.Figures:
+    """Plots of the first seed of each block's best rows."""
+    figures: formats.Figures = {}
     rows = sorted(
         (
-            (rank, place, row)
-            for place, block in enumerate(blocks)
+            (rank, place, block, row)
+            for place, block in zip(places, blocks, strict=True)
             for rank, row in enumerate(_plotted(block))
         ),
         key=lambda each: each[:2],
     )
-    for _, place, row in rows[:PLOTTED_ROWS]:
+    for _, place, block, row in rows[:PLOTTED_ROWS]:
         try:
             pictures = {name: rendered(plot, ["png"])["png"] for name, plot in plots_of(row.first).items()}
         except ZooError as error:
@@ -160,7 +162,8 @@ def _figures(blocks: list[Block], sheets: int, footer: list[str]) -> list[list[t
         addresses = {
             name: f"data:image/png;base64,{base64.b64encode(png).decode()}" for name, png in pictures.items()
         }
-        figures[place].append((f"Plots of {row.label}, seed {row.first['seed']}", addresses))
+        caption = f"Plots of {row.label} on {block.data}, seed {row.first['seed']}"
+        figures.setdefault(place, []).append((caption, addresses))
     if len(rows) > PLOTTED_ROWS:
         footer.append(f"{PLOTTED_ROWS} rows are plotted here. `--plots DIR` draws every row.")
     return figures

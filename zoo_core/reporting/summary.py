@@ -16,7 +16,7 @@ SCORES = {"unseen": "U", "seen": "S", "harmonic": "H", "zsl": "ZSL", "ausuc": "A
 RULES = {
     "val": "selected on validation classes",
     "last": "last epoch, uncalibrated",
-    "test": "oracle: selected on test data",
+    "test": "oracle: selected on test data, uncalibrated",
 }
 POOLS = {
     "test": "with the test rows unlabelled",

@@ -4,6 +4,8 @@ from zoo_core.reporting.compare import Differences
 from zoo_core.reporting.sheet import Sheet, plus_minus
 from zoo_core.reporting.summary import SCORES, Block, Row
 
+MET_BEFORE = "A vision-language model has probably met the unseen classes."
+
 
 def ranked(block: Block) -> list[Row]:
     """Best H first, but an ablation stays in its own order."""
@@ -41,9 +43,7 @@ def sheet(block: Block, against_paper: bool, compared: Differences | None) -> Sh
         notes += failures(row)
     if plain := next(filter(None, (row.first.get("zero_shot") for row in rows)), None):
         scores = ", ".join(f"{SCORES[key]} {plus_minus(value)}" for key, value in plain.items())
-        notes.append(
-            f"Plain zero-shot, with no training: {scores}. A vision-language model has probably met the unseen classes."
-        )
+        notes.append(f"Plain zero-shot, with no training: {scores}. {MET_BEFORE}")
     if against_paper and not any(row.first.get("published") for row in rows):
         notes.append("No published score is shown: none is known for these methods on exactly this data.")
     return Sheet(block.title, cells, list(dict.fromkeys(notes)))

@@ -54,7 +54,7 @@ def _method_in_short(about: Record) -> str:
         ["Stages", ", ".join(stages)],
         ["Published H", ", ".join(published) + " (not measured here)" * bool(published)],
     ]
-    more = f"--all adds every setting of {about['preset']} and the departures from the paper"
+    more = "--all adds every setting" + " and the departures from the paper" * bool(about["departures"])
     return _sections(
         ("", paragraph(about["summary"], f"{about['name']}: ", "  ")),
         ("", table(each for each in facts if each[1])),

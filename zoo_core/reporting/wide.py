@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from zoo_core.reporting.compare import Differences
 from zoo_core.reporting.sheet import Sheet, plus_minus
 from zoo_core.reporting.summary import SCORES, Block, Record, Row
-from zoo_core.reporting.tables import failures
+from zoo_core.reporting.tables import MET_BEFORE, failures
 
 SHOWN = ("unseen", "seen", "harmonic")
-PUBLISHED = "Published, not measured here"
+PUBLISHED, PLAIN = "Published, not measured here", "plain zero-shot"
 
 
 @dataclass
@@ -62,6 +62,11 @@ def tables_of(blocks: list[Block]) -> list[Wide]:
             ):  # the same flags, on other maps or another pool
                 label += "'"
             table.rows.setdefault(label, {})[columns[block.task]] = row
+            if plain := {seed: run["zero_shot"] for seed, run in row.runs.items() if run.get("zero_shot")}:
+                table.rows.setdefault(PLAIN, {}).setdefault(columns[block.task], Row(PLAIN)).runs |= plain
+                table.notes.append(
+                    f"Plain zero-shot takes the nearest class vector, with no training. {MET_BEFORE}"
+                )
     return list(tables.values())
 
 

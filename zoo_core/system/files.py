@@ -30,7 +30,11 @@ def staged(target: Path) -> Iterator[Path]:
 def scratch(parent: Path) -> Iterator[Path]:
     """Yield a hidden folder that is removed afterwards. It shares a file system with `parent`."""
     folder = parent / f".partial-{uuid.uuid4().hex[:12]}"
-    folder.mkdir(parents=True)
+    try:
+        folder.mkdir(parents=True)
+    except OSError as error:
+        error.filename = str(parent)  # which is the path that the user knows
+        raise
     try:
         yield folder
     finally:
