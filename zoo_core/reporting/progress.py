@@ -51,9 +51,8 @@ class TerminalProgress(Progress):
                 if clock.elapsed() > line_due and clock.timed():
                     line_due = clock.elapsed() + BETWEEN_LINES
                     if then:
-                        self.say(
-                            f"Expected time: up to {duration(clock.elapsed() + clock.left(then))} in all"
-                        )
+                        whole = duration(clock.elapsed() + clock.left(then))
+                        self.say(f"Expected time: up to {whole} for all training, and more for scoring")
                         then = 0
                     if not live:
                         self.say(f"{label}: {state}")
