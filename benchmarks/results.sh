@@ -67,7 +67,8 @@ ablate() { zoo ablate "$1" --dataset "$2" --device cpu --ray local --out "$out/$
 cegzsl() { ablate cegzsl "$flo"; }
 tik() { ablate tik "$cub"; }
 instance() { ablate tik "$(resnet18)" --input images --drop instance; }
+rate() { sweep tik "$(resnet18)" --input images --set main.optimisers.embedder.rate=5e-4; }
 
-for board in ${@:-features photos closed sensors names unlabelled shots cegzsl tik instance}; do
+for board in ${@:-features photos closed sensors names unlabelled shots cegzsl tik instance rate}; do
     "$board"
 done
