@@ -5,6 +5,7 @@ import re
 import stat
 import subprocess
 import sys
+import weakref
 from importlib import import_module
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from zoo_core import ZooError
 from zoo_core.interfaces import roles
 from zoo_core.interfaces.hardware import Hardware
 from zoo_core.model.fitted import FittedModel
+from zoo_core.training.trainer import Trainer
 
 
 def test_the_library_leaves_the_allocator_and_the_environment_alone(toy):
@@ -134,3 +136,17 @@ def test_kernels_compile_where_numba_can_write_no_cache(monkeypatch):
     values = np.ones(2)
     kernels.kernel(double)(values)
     assert values.tolist() == [2, 2]
+
+
+def test_a_sweep_holds_no_model_that_it_has_finished_with(monkeypatch):
+    models, held, build = weakref.WeakSet(), [], Trainer.build
+
+    def counted(*arguments):
+        models.add(model := build(*arguments))
+        held.append(len(models))
+        return model
+
+    monkeypatch.setattr(Trainer, "build", counted)
+    monkeypatch.setattr("zoo_core.system.memory.MOST_DISCARDED", 0)
+    zoo_core.sweep("conse", write_xlsa("data", toy_arrays(classes=38, unseen=5)), "study", seeds=[0, 1])
+    assert len(held) >= 4 and max(held) == 1

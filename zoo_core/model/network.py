@@ -46,7 +46,9 @@ class Model(nn.Module):
         self.register_buffer("class_vectors", torch.zeros(given.classes, given.attributes))
         self.units = CommonUnits()
         self.shares = [1.0] * given.seen  # of the calibration, for each class that is scored as seen
-        self.upstream = recipe.features and Model(recipe.features, given, registry, seed, losses=False)
+        self.upstream = (
+            Model(recipe.features, given, registry, seed, losses=False) if recipe.features else None
+        )
         self.sizes = given
         if self.upstream:
             width = sum(self.upstream.parts.embedder.widths[name] for name in self.upstream.passed_on())

@@ -1,12 +1,14 @@
 """Keeping the memory that tensors free, and telling when there is none left."""
 
 import ctypes
+import gc
 import platform
 from functools import cache
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 MADV_HUGEPAGE, HUGE_PAGE = 14, 1 << 21  # from Linux's mman-common.h; bytes
 LARGEST_KEPT, MOST_KEPT = 1 << 28, 1 << 29  # bytes: of one tensor, and spare at the heap's end
+MOST_DISCARDED = 1 << 26  # bytes
 
 
 @cache
@@ -48,6 +50,24 @@ class Streamed:
             self._bytes = 0
             if libc := _glibc():
                 libc.malloc_trim(0)
+
+
+class Discarded:
+    """Counts the bytes of objects that end in reference cycles, and collects once there may be `MOST_DISCARDED` of them.
+
+    Python's collector goes by the number of objects, and so leaves many large ones lying.
+    """
+
+    def __init__(self) -> None:
+        self._bytes = 0
+
+    def add(self, count: int) -> None:
+        self._bytes += count
+
+    def collect(self) -> None:
+        if self._bytes > MOST_DISCARDED:
+            self._bytes = 0
+            gc.collect()
 
 
 def is_out_of_memory(error: BaseException) -> bool:

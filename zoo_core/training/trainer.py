@@ -21,6 +21,7 @@ from zoo_core.recipes.check import check_evidence
 from zoo_core.recipes.identity import Identities
 from zoo_core.recipes.recipe import Recipe, part_and_options, weight_of
 from zoo_core.registry.plugins import Registry
+from zoo_core.system.memory import Discarded
 from zoo_core.system.tensors import under
 from zoo_core.training.checkpoints import Checkpoints
 from zoo_core.training.log import Write
@@ -30,6 +31,8 @@ from zoo_core.training.selector import Selector
 from zoo_core.training.state import PassState
 from zoo_core.training.steps import Steps
 from zoo_core.training.upstream import fingerprint_of, load_or_train
+
+_MODELS = Discarded()  # of all passes and runs: a model and its parts refer to each other
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,9 @@ class Trainer:
             sizes = Sizes(inputs.channels, *counts, inputs.positions)
         else:
             sizes = Sizes(0 if isinstance(inputs, Photos) else inputs.shape[1], *counts, sets=evidence.sets)
+        _MODELS.collect()
         model = Model(recipe, sizes, self.registry, self.seed).to(self.hardware.device)
+        _MODELS.add(sum(each.nbytes for each in (*model.parameters(), *model.buffers())))
         model.refuse_untrained_parts()
         return model
 
