@@ -1,6 +1,7 @@
 """Small made-up data, small models, and the command line in this process."""
 
 import json
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -40,6 +41,9 @@ INPUTS = {name: resolve(RecipeConfig(name), None, REGISTRY).recipe.input for nam
 ON_FEATURES = [name for name, input in INPUTS.items() if input == "features"]
 ON_ARRAYS = [name for name, input in INPUTS.items() if input != "images"]
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
+needs_latex = pytest.mark.skipif(
+    not (shutil.which("pdflatex") or os.environ.get("CI")), reason="needs pdflatex"
+)
 
 
 def toy_arrays(classes=12, unseen=3, per_class=10, width=20, attributes=6, seed=0):

@@ -43,8 +43,7 @@ def test_metrics_agree_with_trying_every_calibration(seed):
 
 def test_all_right_is_no_more_than_100():
     labels = np.arange(6).repeat(5)
-    scores = torch.eye(6)[labels]
-    found = Evaluation(Predictions.of([(scores, scores[:, 3:])], 3), labels, 3).metrics(0)
+    found = evaluation(np.eye(6)[labels], labels, seen=3).metrics(0)
     assert (found.unseen, found.seen, found.harmonic, found.zsl, found.ausuc) == (100,) * 5
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import pickle
 import re
 import shutil
@@ -17,7 +16,7 @@ from safetensors.numpy import load_file, save_file
 from sklearn.metrics import recall_score
 
 import zoo_core
-from helpers import REGISTRY, quick_run, refused, toy_arrays, toy_for, write_xlsa, zoo
+from helpers import REGISTRY, needs_latex, quick_run, refused, toy_arrays, toy_for, write_xlsa, zoo
 from zoo_core.reporting.compare import paired
 from zoo_core.reporting.figures import SMALL, WIDTH, rendered
 from zoo_core.reporting.plots import plots_of
@@ -99,7 +98,7 @@ def test_a_page_has_its_figures_whichever_tables_it_holds(study, flag, monkeypat
     assert len(set(plain)) == 6 and other == plain
 
 
-@pytest.mark.skipif(not (shutil.which("pdflatex") or os.environ.get("CI")), reason="needs pdflatex")
+@needs_latex
 def test_a_latex_table_of_many_data_sets_stays_on_the_page(study):
     for number in range(5):
         path = Path(shutil.copytree(next(study.glob("sae-one*")), f"runs/{number}"), "result.json")

@@ -2,9 +2,7 @@
 
 import csv
 import json
-import os
 import re
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -21,6 +19,7 @@ import zoo_core
 from helpers import (
     REGISTRY,
     flags,
+    needs_latex,
     quick_run,
     refused,
     same_weights,
@@ -263,7 +262,7 @@ def test_names_stay_text_in_every_format(nasty):
     assert len(list(Path("plots").glob("*.png"))) == 7
 
 
-@pytest.mark.skipif(not (shutil.which("pdflatex") or os.environ.get("CI")), reason="needs pdflatex")
+@needs_latex
 @pytest.mark.parametrize("more", [[], ["--wide", "--per-class"]], ids=str)
 def test_latex_compiles(nasty, more):
     Path("report.tex").write_text(zoo("report", nasty, *more, "--format", "latex"), encoding="utf-8")

@@ -1,5 +1,6 @@
 """The figures that name classes."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,13 @@ LINE = 0.115  # inches for a name
 MOST_BARS, MOST_NAMED, MOST_CELLS = 64, 16, 400
 
 
+def _kinds(labels: np.ndarray, seen: int) -> Iterator[tuple[np.ndarray, str, str]]:
+    """For the unseen and the seen classes, if any are among the labels: which those are, their colour and their word."""
+    for own, colour, word in ((labels >= seen, UNSEEN, "unseen"), (labels < seen, SEEN, "seen")):
+        if own.any():
+            yield own, colour, word
+
+
 def accuracies(figure: Any, outcomes: Outcomes) -> None:
     """Of more classes than fit a column, each side's worst. Every bar has a dot and a figure, so that 0 is no gap."""
     labels = np.array(list(outcomes.tested.values()))
@@ -20,18 +28,14 @@ def accuracies(figure: Any, outcomes: Outcomes) -> None:
     shown = np.concatenate([unseen, seen[: MOST_BARS - len(unseen)]])
     figure.set_figheight(0.9 + LINE * len(shown))
     axes, places, values = figure.subplots(), np.arange(len(shown)), outcomes.accuracy[shown]
-    for own, colour, word in (
-        (shown >= outcomes.seen, UNSEEN, "unseen"),
-        (shown < outcomes.seen, SEEN, "seen"),
-    ):
-        if own.any():
-            axes.bar_label(
-                axes.barh(places[own], values[own], 0.35, color=colour, label=word),
-                fmt="%.0f",
-                padding=4,
-                size=SMALL,
-            )
-            axes.plot(values[own], places[own], "o", color=colour, markersize=3.5, clip_on=False, zorder=3)
+    for own, colour, word in _kinds(shown, outcomes.seen):
+        axes.bar_label(
+            axes.barh(places[own], values[own], 0.35, color=colour, label=word),
+            fmt="%.0f",
+            padding=4,
+            size=SMALL,
+        )
+        axes.plot(values[own], places[own], "o", color=colour, markersize=3.5, clip_on=False, zorder=3)
     axes.set_yticks(places, [short(outcomes.names[each]) for each in shown])
     axes.tick_params(axis="y", length=0, pad=5)
     axes.set(xlim=(0, 118), ylim=(len(shown) - 0.4, -0.6), xticks=[0, 50, 100], xlabel="accuracy (%)")
@@ -91,10 +95,9 @@ def confusion(figure: Any, outcomes: Outcomes) -> None:
 def mistakes(figure: Any, outcomes: Outcomes) -> None:
     pairs, counts = (each[:8] for each in outcomes.mistakes())
     figure.set_figheight(1 + 2.4 * LINE * len(pairs))
-    axes, is_seen = figure.subplots(), np.array([true < outcomes.seen for true, _ in pairs])
-    for own, colour, word in ((~is_seen, UNSEEN, "unseen"), (is_seen, SEEN, "seen")):
-        if own.any():
-            axes.barh(np.flatnonzero(own), counts[own], color=colour, label=f"true class {word}")
+    axes = figure.subplots()
+    for own, colour, word in _kinds(pairs[:, 0], outcomes.seen):
+        axes.barh(np.flatnonzero(own), counts[own], color=colour, label=f"true class {word}")
     figure.legend(loc="outside lower right", ncols=2, borderpad=0, handlelength=1)
     axes.set_yticks(
         range(len(pairs)),
